@@ -1,0 +1,3 @@
+from dfs.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""The command line. Commands import the library only when they run, so that help is instant."""
+
+import logging
+import sys
+
+import click
+
+from dfs import __version__
+from dfs.errors import DfsError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has had enough
+        except (DfsError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="dfs")
+def main() -> None:
+    """Find the features that matter in tables too wide or too large for the usual tools."""
+    logger = logging.getLogger("dfs")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""Sources, column statistics and the executors that every method runs on."""

@@ -1,0 +1,23 @@
+"""The one error that users are meant to read, and helpers for its wording."""
+
+from collections.abc import Iterable
+
+
+class DfsError(ValueError):
+    """Something that the user can put right. The message names the cause and the remedy."""
+
+
+def readable_size(n_bytes: float) -> str:
+    """Return a byte count in decimal units, such as ``750 MB``."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if n_bytes < 999.5:
+            return f"{n_bytes:.3g} {unit}"
+        n_bytes /= 1000
+    return f"{n_bytes:.3g} TB"
+
+
+def some_of(items: Iterable[object], most: int = 5) -> str:
+    """Return the first few items, quoted, and a count of the rest."""
+    texts = [repr(str(item)) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

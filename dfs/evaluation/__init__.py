@@ -1,0 +1,1 @@
+"""Scores of selections on unseen rows, and their report."""

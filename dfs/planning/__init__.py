@@ -1,0 +1,1 @@
+"""Plans: immutable values made from shapes, a seed and a memory budget."""

@@ -1,0 +1,1 @@
+"""Everything that knows zarr or writes files: stores, checked reads, checkpoints."""

@@ -1,0 +1,112 @@
+"""What kind of target a column is, and its numeric form."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from dfs.errors import DfsError
+
+Task = Literal["classification", "regression"]
+TASKS = ("auto", "classification", "regression")
+MAX_IMPLIED_CLASSES = 20
+
+
+def infer_task(y: np.ndarray, task: str | None = "auto", *, declared: bool = False, from_text: bool = False) -> Task:
+    """Decide whether ``y``, which has no missing values, holds classes or quantities.
+
+    ``declared`` marks a column that its source calls categorical. ``from_text`` marks numbers read from a text
+    file, whose dtype says nothing about them.
+    """
+    if task is not None and task not in TASKS:
+        raise DfsError(f"task is {task!r}; choose one of {', '.join(TASKS)}.")
+    numeric = y.dtype.kind in "iuf"
+    if y.ndim == 2 and y.shape[1] > 1:
+        if not numeric and y.dtype.kind != "b":
+            raise DfsError("Several targets must all be numeric. Rank against one text target at a time.")
+        return "regression"
+    if task == "regression":
+        if not numeric and y.dtype.kind != "b":
+            raise DfsError("task is 'regression', but the target holds text. Use task='classification'.")
+        return "regression"
+    if task == "classification" or declared or not numeric:
+        return "classification"
+    if y.dtype.kind == "f" and (y != np.round(y)).any():
+        return "regression"
+    distinct = len(np.unique(y))
+    if distinct <= MAX_IMPLIED_CLASSES:
+        return "classification"
+    if from_text or (y.dtype.kind != "f" and distinct > len(y) / 2):
+        raise DfsError(
+            f"The target has {distinct:,} distinct whole numbers in {len(y):,} rows, which could be classes or a "
+            "score. Set task (--task) to 'classification' or 'regression'."
+        )
+    return "regression" if y.dtype.kind == "f" else "classification"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A validated target.
+
+    ``values`` holds class codes of shape (n_samples,), or quantities of shape (n_samples, n_targets). Classes are
+    numbered in order of first appearance, so that their names cannot affect any result.
+    """
+
+    task: Task
+    values: np.ndarray
+    classes: np.ndarray | None = None
+
+    @property
+    def n_columns(self) -> int:
+        """The number of classes or targets."""
+        return self.values.shape[1] if self.classes is None else len(self.classes)
+
+    def matrix(self) -> np.ndarray:
+        """Return the quantities, or one indicator column per class."""
+        return self.values if self.classes is None else (self.values[:, None] == np.arange(self.n_columns)) * 1.0
+
+
+def encode_target(y: Any, task: str | None = "auto") -> Target:
+    """Validate ``y`` (an array, list, series or frame, possibly lazy or sparse) and return its numeric form."""
+    values, declared = target_array(y)
+    kind = infer_task(values, task, declared=declared)
+    if kind == "regression":
+        quantities = values.astype(np.float64).reshape(len(values), -1)
+        if (quantities == quantities[0]).all():
+            raise DfsError(f"The target is the same in all {len(values):,} sample(s), so no feature can predict it.")
+        return Target(kind, quantities)
+    classes, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    if len(classes) < 2:
+        raise DfsError(f"The target has only one class, {str(classes[0])!r}; at least two classes are needed.")
+    order = np.argsort(first)
+    return Target(kind, np.argsort(order)[codes], classes[order])
+
+
+def target_array(y: Any) -> tuple[np.ndarray, bool]:
+    """Return ``y`` as a complete array, 1-D unless there are several targets, and whether it was categorical."""
+    import pandas as pd
+
+    if hasattr(y, "compute"):
+        y = y.compute()
+    dtypes = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", "")]
+    declared = all(str(dtype).lower().startswith(("categor", "enum")) for dtype in dtypes)
+    values = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    if values.ndim not in (1, 2) or values.size == 0:
+        raise DfsError(f"y has shape {values.shape}; give one value, or one row of values, per sample.")
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.dtype.kind == "c":
+        raise DfsError("Complex data not supported: y must hold classes or real numbers.")
+    if values.dtype.kind in "OT":
+        values = values.astype(object)
+        _refuse(pd.isna(values), "is NaN or missing")
+        numeric = pd.api.types.infer_dtype(values.ravel()) in ("integer", "floating", "mixed-integer-float", "boolean")
+        values = np.array(values.tolist()) if numeric else values.astype(str)
+    if values.dtype.kind == "f":
+        _refuse(~np.isfinite(values), "is NaN or infinity")
+    return values, declared
+
+
+def _refuse(bad: np.ndarray, problem: str) -> None:
+    if bad.any():
+        raise DfsError(f"y {problem} in row {np.nonzero(bad)[0][0]} (counting from 0). Leave such rows out of X and y.")
