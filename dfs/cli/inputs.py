@@ -1,0 +1,103 @@
+"""The options and the opening of INPUT, which is a store or files to ingest, shared by all commands."""
+
+import functools
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from dfs.storage.store import Store
+
+
+def _storage_options(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter("write it as KEY=VALUE")  # The text may be a secret, so it is not repeated.
+        try:
+            options[key] = json.loads(value) if value in ("true", "false") or value.startswith("{") else value
+        except ValueError:
+            raise click.BadParameter(f"the value of {key} is not valid JSON") from None
+    return options or None
+
+
+storage_option = click.option(
+    "--storage-option",
+    "storage_options",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_storage_options,
+    help="An fsspec option for URLs, such as endpoint_url=... Repeatable.",
+)
+
+# Keyed by the argument of dfs.ingest that each one sets.
+_OPTIONS = {
+    "target": click.option("--target", multiple=True, metavar="COL", help="The column to predict. Repeats; takes *."),
+    "labels": click.option("--labels", metavar="FILE", help="A table of targets and groups, joined by sample name."),
+    "groups": click.option("--groups", metavar="COL", help="The column that groups rows, such as the speaker."),
+    "drop": click.option("--drop", multiple=True, metavar="COL", help="A column to leave out. Repeats; takes *."),
+    "transpose": click.option("--transpose", is_flag=True, help="The file has features in rows."),
+    "task": click.option(
+        "--task",
+        type=click.Choice(["auto", "classification", "regression"]),
+        help="The kind of target. By default it is inferred.",
+    ),
+    "sample_ids": click.option("--id", "sample_ids", metavar="COL", help="The column that names the rows."),
+    "categorical": click.option(
+        "--categorical", multiple=True, metavar="COL", help="A column of categories, as written. Repeats; takes *."
+    ),
+    "key": click.option("--key", metavar="NAME", help="The array, layer or sheet to read, if the file has several."),
+    "encoding": click.option("--encoding", metavar="NAME", help="Of text files, such as cp1252. By default UTF-8."),
+    "decimal": click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."),
+    "storage_options": storage_option,
+}
+
+
+def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add ingest's options to a command, which receives those that were given as one dict, ``options``.
+
+    The keys are arguments of :func:`dfs.ingest`.
+    """
+
+    @functools.wraps(command)
+    def gathered(*args: Any, **kwargs: Any) -> Any:
+        options = {name: value for name in _OPTIONS if (value := kwargs.pop(name))}
+        return command(*args, options=options, **kwargs)
+
+    for option in reversed(_OPTIONS.values()):
+        gathered = option(gathered)
+    return gathered
+
+
+@contextmanager
+def opened_input(
+    paths: str | Sequence[str], options: Mapping[str, Any], scratch: str | None = None, *, need_target: bool = True
+) -> Iterator["Store"]:
+    """Open a store, or ingest files into a temporary one, inside ``scratch`` if given, and remove it afterwards.
+
+    Of a store, ``target`` chooses among its targets and ``task`` overrides its task.
+    """
+    from dfs.ingestion.api import ingest
+    from dfs.ingestion.summary import summary
+    from dfs.storage.store import is_store, open_store
+
+    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    storage_options = options.get("storage_options")
+    only_chooses = set(options) <= {"target", "task", "storage_options"}
+    if len(paths) == 1 and only_chooses and is_store(paths[0], storage_options):
+        from dfs.ingestion.outcomes import retargeted
+
+        yield retargeted(open_store(paths[0], storage_options), options.get("target", ()), options.get("task"))
+        return
+    if scratch is not None:
+        os.makedirs(scratch, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="dfs-", dir=scratch) as folder:
+        store = ingest(paths, os.path.join(folder, "input.zarr"), need_target=need_target, **options)
+        click.echo(summary(store), err=True)
+        yield store

@@ -1,0 +1,86 @@
+"""Paths and URLs, and failures to reach them, worded without credentials."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import fsspec
+from zarr.abc.store import Store as ZarrStore
+from zarr.storage import FsspecStore, LocalStore
+
+from dfs.errors import DfsError
+
+PathLike = str | os.PathLike[str]
+StorageOptions = Mapping[str, Any] | None
+_SECRET_OPTION = re.compile("key|secret|token|pass|credential|connection_string|authorization", re.IGNORECASE)
+
+
+def without_credentials(text: str) -> str:
+    """Return ``text`` with the user, password and query of every URL removed."""
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and value and _SECRET_OPTION.search(name):
+            yield value
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """An absolute path or a URL, with the options that open it. It prints without credentials."""
+
+    path: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, path: PathLike, storage_options: StorageOptions = None) -> Self:
+        """Locate what a user named."""
+        text = os.fspath(path).removeprefix("file://")
+        if "://" in text:
+            return cls(text.rstrip("/"), dict(storage_options or {}))
+        return cls(os.path.abspath(os.path.expanduser(text)))
+
+    def __repr__(self) -> str:
+        return without_credentials(self.path)
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(f"{self.path}/{name}", self.options)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.path
+
+    @property
+    def fs(self) -> fsspec.AbstractFileSystem:
+        if self.is_local:
+            return fsspec.filesystem("file")
+        # Listings are not cached, because zarr writes through another instance.
+        return fsspec.url_to_fs(self.path, **{"use_listings_cache": False, **self.options})[0]
+
+    def zarr_store(self, *, read_only: bool) -> ZarrStore:
+        if self.is_local:
+            return LocalStore(self.path, read_only=read_only)
+        return FsspecStore.from_url(self.path, dict(self.options), read_only=read_only)
+
+    @contextmanager
+    def explaining(self, verb: str) -> Iterator[None]:
+        """Turn a failure of the disk or the remote service into a ``DfsError``."""
+        try:
+            yield
+        except (DfsError, BrokenPipeError):
+            raise
+        except Exception as error:
+            # Each remote file system has exception classes of its own.
+            if self.is_local and not isinstance(error, OSError):
+                raise
+            cause = without_credentials(getattr(error, "strerror", None) or f"{type(error).__name__}: {error}")
+            for secret in _secrets(self.options):
+                cause = cause.replace(secret, "***")
+            remedy = "the path, its permissions and the free space" if self.is_local else "the URL and storage options"
+            raise DfsError(f"Cannot {verb} {self}: {cause.rstrip('.')}. Check {remedy}.") from None

@@ -1,0 +1,131 @@
+"""Writing a dfs store. docs/store-format.md describes the format."""
+
+import math
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import zarr
+from tqdm import tqdm
+from zarr.abc.store import Store as ZarrStore
+from zarr.codecs import Crc32cCodec, ZstdCodec
+
+from dfs.errors import DfsError
+from dfs.storage.checked import EVERY_CHUNK_WRITTEN
+from dfs.storage.dataset import TILE_CELLS, Dataset, Matrix, spans
+from dfs.storage.locations import Location
+from dfs.storage.publish import publishing
+from dfs.storage.store import FORMAT_VERSION, Store, open_store
+
+CHUNK = 512
+_VECTOR_CHUNK = 2**16
+_LARGEST_TILE_CELLS = 2**24
+
+
+def write_store(dataset: Dataset, location: Location) -> Store:
+    """Write ``dataset`` in bounded memory. The store appears, or replaces an older one, only once complete."""
+    with publishing(location) as building:
+        store = building.zarr_store(read_only=False)
+        shapes = {"X": list(dataset.X.shape)}
+        for name, values in _vectors(dataset).items():
+            dimensions = ("feature",) if name == "feature_names" else ("sample", "target")[: values.ndim]
+            chunks = (min(len(values), _VECTOR_CHUNK), *values.shape[1:])
+            dtype = values.dtype if values.dtype.kind in "biuf" else str
+            _create(store, name, values.shape, chunks, dtype, dimensions, compress=True)[...] = values
+            shapes[name] = list(values.shape)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "identity": str(uuid.uuid4()),
+            "arrays": shapes,
+            "task": dataset.task,
+            "targets": [{"name": name, "task": dataset.target_tasks.get(name)} for name in dataset.targets],
+            "n_missing": _write_features(store, dataset),
+            "notes": dataset.notes,
+        }
+        zarr.open_group(store, mode="r+", zarr_format=3).update_attributes({"dfs": description})
+    return open_store(location.path, location.options)
+
+
+def _vectors(dataset: Dataset) -> dict[str, np.ndarray]:
+    targets = list(dataset.targets.values())
+    vectors = {
+        "feature_names": np.asarray(dataset.feature_names, dtype=object),
+        "sample_ids": dataset.sample_ids,
+        "groups": dataset.groups,
+    }
+    if len(targets) == 1:
+        vectors["y"] = targets[0]
+    elif targets and all(target.dtype.kind in "biuf" for target in targets):
+        vectors["y"] = np.column_stack(targets)
+    else:
+        vectors |= {f"y_{position}": target for position, target in enumerate(targets)}
+    return {name: values for name, values in vectors.items() if values is not None}
+
+
+def _create(
+    store: ZarrStore,
+    name: str,
+    shape: tuple[int, ...],
+    chunks: tuple[int, ...],
+    dtype: Any,
+    dimensions: tuple[str, ...],
+    *,
+    compress: bool,
+) -> zarr.Array:
+    return zarr.create_array(
+        store,
+        name=name,
+        shape=shape,
+        chunks=chunks,
+        dtype=dtype,
+        fill_value=np.nan if np.dtype(dtype).kind == "f" else None,
+        compressors=[ZstdCodec(level=1), Crc32cCodec()] if compress else [Crc32cCodec()],
+        dimension_names=dimensions,
+        attributes={EVERY_CHUNK_WRITTEN: True},
+        config={"write_empty_chunks": True},
+        zarr_format=3,
+    )
+
+
+def _write_features(store: ZarrStore, dataset: Dataset) -> int:
+    """Write X in tiles of whole chunks, so that each chunk has one writer, and count its missing values."""
+    X = dataset.X
+    n_rows, n_columns = X.shape
+    chunks = (min(n_rows, CHUNK), min(n_columns, CHUNK))
+    array = _create(store, "X", X.shape, chunks, X.dtype, ("sample", "feature"), compress=_is_sparse(X))
+    height, width = _tile_shape(X)
+
+    def write(tile: tuple[slice, slice]) -> int:
+        rows, columns = tile
+        values = X.read(rows, np.arange(columns.start, columns.stop))
+        n_missing = values.size - np.count_nonzero(np.isfinite(values))
+        if n_missing and np.isinf(values).any():
+            row, column = np.argwhere(np.isinf(values))[0]
+            raise DfsError(
+                f"Feature {str(dataset.feature_names[columns.start + column])!r} is infinite in row "
+                f"{rows.start + row} (counting from 0). Replace the value, make it missing, or drop the column."
+            )
+        array[rows, columns] = values
+        return int(n_missing)
+
+    tiles = [(rows, columns) for rows in spans(n_rows, height) for columns in spans(n_columns, width)]
+    with ThreadPoolExecutor(2) as pool:
+        counts = pool.map(write, tiles)
+        return sum(tqdm(counts, "Writing", len(tiles), leave=False, unit="tile", delay=1, disable=None))
+
+
+def _is_sparse(X: Matrix) -> bool:
+    """Tell whether X is mostly zeros. Anything else compresses too little to repay slower reads."""
+    columns = np.unique(np.linspace(0, X.shape[1] - 1, 256).astype(np.int64))
+    middle = X.shape[0] // 2
+    return bool((X.read(slice(middle, min(middle + 64, X.shape[0])), columns) == 0).mean() > 0.75)
+
+
+def _tile_shape(X: Matrix) -> tuple[int, int]:
+    """Return whole chunks that cover the source's grain where memory allows, so that little is decoded twice."""
+    height, width = (math.ceil(min(grain, length) / CHUNK) for grain, length in zip(X.grain, X.shape, strict=True))
+    usual, largest = TILE_CELLS // CHUNK**2, _LARGEST_TILE_CELLS // CHUNK**2
+    width = min(max(width, usual // height), largest, math.ceil(X.shape[1] / CHUNK))
+    height = min(max(height, usual // width), largest * CHUNK // min(width * CHUNK, X.shape[1]))
+    return height * CHUNK, width * CHUNK
