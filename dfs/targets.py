@@ -65,10 +65,14 @@ class Target:
         """Return the quantities, or one indicator column per class."""
         return self.values if self.classes is None else (self.values[:, None] == np.arange(self.n_columns)) * 1.0
 
+    def take(self, rows: np.ndarray) -> "Target":
+        """Return the target of some rows, as if they had been given alone."""
+        return encode_target(self.values[rows] if self.classes is None else self.classes[self.values[rows]], self.task)
 
-def encode_target(y: Any, task: str | None = "auto") -> Target:
-    """Validate ``y`` (an array, list, series or frame, possibly lazy or sparse) and return its numeric form."""
-    values, declared = target_array(y)
+
+def encode_target(y: Any, task: str | None = "auto", rows: np.ndarray | None = None) -> Target:
+    """Validate ``y`` (an array, list, series or frame, possibly lazy or sparse), or some ``rows`` of it."""
+    values, declared = target_array(y, rows)
     kind = infer_task(values, task, declared=declared)
     if kind == "regression":
         quantities = values.astype(np.float64).reshape(len(values), -1)
@@ -82,7 +86,7 @@ def encode_target(y: Any, task: str | None = "auto") -> Target:
     return Target(kind, np.argsort(order)[codes], classes[order])
 
 
-def target_array(y: Any) -> tuple[np.ndarray, bool]:
+def target_array(y: Any, rows: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
     """Return ``y`` as a complete array, 1-D unless there are several targets, and whether it was categorical."""
     import pandas as pd
 
@@ -95,6 +99,8 @@ def target_array(y: Any) -> tuple[np.ndarray, bool]:
         raise DfsError(f"y has shape {values.shape}; give one value, or one row of values, per sample.")
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
+    if rows is not None:
+        values = values[rows]
     if values.dtype.kind == "c":
         raise DfsError("Complex data not supported: y must hold classes or real numbers.")
     if values.dtype.kind in "OT":

@@ -1,0 +1,117 @@
+"""Tables held as a grid of blocks: on the workers, in memory or in a scratch file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dfs.engine.executor import Executor, Handle, LocalExecutor
+from dfs.engine.source import Piece, Source, take
+from dfs.planning.geometry import Index, Shape, as_slice, batches, block_shape
+
+Position = tuple[int, ...]
+
+_HELD_SHARE = 0.1  # of a local run's memory; larger tables go to scratch
+
+
+def _by_block(index: Index, size: int) -> list[tuple[int, Any, np.ndarray]]:
+    """Group ``index`` by block: the block's number, the places in ``index``, and the offsets in the block."""
+    index = np.arange(index.start, index.stop) if isinstance(index, range) else index
+    order = np.argsort(index // size, kind="stable")
+    numbers, starts = np.unique(index[order] // size, return_index=True)
+    groups = zip(numbers.tolist(), np.split(order, starts[1:]), strict=False)
+    return [(number, as_slice(places), index[places] - number * size) for number, places in groups]
+
+
+def assemble(fetch: Callable[[Position], Any], block: Shape, dtype: Any, rows: Index, columns: Index) -> np.ndarray:
+    """Return some rows and columns of a grid, fetching each block that they touch once, and one at a time."""
+    out = np.empty((len(rows), len(columns)), dtype)
+    for (i, row_places, r), (j, column_places, c) in product(_by_block(rows, block[0]), _by_block(columns, block[1])):
+        if isinstance(row_places, np.ndarray) and isinstance(column_places, np.ndarray):
+            row_places = row_places[:, None]
+        out[row_places, column_places] = take(fetch((i, j)), r, c)
+    return out
+
+
+def grid(shape: Shape) -> dict[Position, tuple[range, range]]:
+    """Return the rows and columns of each block in which a table of this shape is held."""
+    rows, columns = (batches(range(length), size) for length, size in zip(shape, block_shape(shape), strict=True))
+    return {(i, j): (r, c) for i, r in enumerate(rows) for j, c in enumerate(columns)}  # type: ignore[misc]
+
+
+def _assemble_held(positions: np.ndarray, blocks: list[Any], *arguments: Any) -> np.ndarray:
+    return assemble(dict(zip(map(tuple, positions.tolist()), blocks, strict=True)).__getitem__, *arguments)
+
+
+@dataclass(eq=False)
+class HeldSource(Source):
+    """Blocks that an executor keeps."""
+
+    blocks: dict[Position, Handle]
+    shape: Shape
+    dtype: np.dtype
+
+    def place(self, executor: Executor) -> Source:
+        return self
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        block = block_shape(self.shape)
+        touched = list(product(*(np.unique(np.asarray(i) // size).tolist() for i, size in zip((rows, columns), block))))  # noqa: B905
+        return Piece(
+            _assemble_held, (np.array(touched), [self.blocks[at] for at in touched], block, self.dtype, rows, columns)
+        )
+
+    @property
+    def streams(self) -> bool:
+        return isinstance(self.blocks[0, 0], np.ndarray)
+
+
+@dataclass(eq=False)
+class ScratchSource(Source):
+    """Blocks, one after another, in a local file that takes writes of any shape."""
+
+    path: Path
+    shape: Shape
+    dtype: np.dtype
+
+    @classmethod
+    def create(cls, executor: LocalExecutor, shape: Shape, dtype: np.dtype) -> "ScratchSource":
+        """Return an empty table in the executor's scratch folder."""
+        source = cls(executor.scratch_file(shape[0] * shape[1] * dtype.itemsize), shape, dtype)
+        source._map("w+")
+        return source
+
+    def _map(self, mode: Any) -> np.ndarray:
+        # Mapped anew for each use, so that the pages leave this process's resident memory.
+        block = block_shape(self.shape)
+        counts = (-(-length // size) for length, size in zip(self.shape, block, strict=True))
+        return np.memmap(self.path, self.dtype, mode, shape=(*counts, *block))
+
+    def __setitem__(self, region: tuple[slice, slice], values: np.ndarray) -> None:
+        blocks = self._map("r+")
+        rows, columns = (
+            _by_block(range(s.start, s.stop), size) for s, size in zip(region, blocks.shape[2:], strict=True)
+        )
+        for (i, row_places, r), (j, column_places, c) in product(rows, columns):
+            blocks[i, j, as_slice(r), as_slice(c)] = values[row_places, column_places]
+
+    def place(self, executor: Executor) -> Source:
+        return self
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(assemble, (lambda at: self._map("r")[at], block_shape(self.shape), self.dtype, rows, columns))
+
+
+def gather(executor: Executor, piece: Callable[[range, range], Piece], shape: Shape, dtype: Any) -> Source:
+    """Read a table once, through ``piece``, and keep it where tasks can read it again cheaply."""
+    cells, dtype = grid(shape), np.dtype(dtype)
+    blocks = executor.hold("gather", Piece.load, [(piece(*cell),) for cell in cells.values()])
+    if isinstance(executor, LocalExecutor) and shape[0] * shape[1] * dtype.itemsize > _HELD_SHARE * executor.memory:
+        scratch = ScratchSource.create(executor, shape, dtype)
+        for (rows, columns), block in zip(cells.values(), blocks, strict=True):
+            scratch[slice(rows.start, rows.stop), slice(columns.start, columns.stop)] = block
+        return scratch
+    return HeldSource(dict(zip(cells, blocks, strict=True)), shape, dtype)

@@ -1,0 +1,220 @@
+"""The executor for a Dask cluster: the one module that talks to a scheduler."""
+
+import logging
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from itertools import count
+from typing import Any
+
+import dask
+import distributed
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
+
+from dfs import __version__
+from dfs.engine.executor import Combine, Executor, Handle, Task, run_ahead, single_blas_thread
+from dfs.errors import DfsError, some_of
+from dfs.planning.geometry import batch_size
+
+logger = logging.getLogger(__name__)
+
+_WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
+_USABLE_SHARE = 0.9  # a nanny kills its worker at 95% of the limit
+_SECONDS_BETWEEN_COUNTS = 2
+
+
+def active_client() -> Client | None:
+    """Return the default client, if there is one."""
+    with suppress(ValueError):
+        return distributed.default_client()
+    return None
+
+
+def inside_task() -> bool:
+    """Return whether this thread is running a Dask task."""
+    with suppress(ValueError):
+        return distributed.get_worker() is not None
+    return False
+
+
+def connect(scheduler: Any, progress: bool, cleanup: ExitStack) -> "ClusterExecutor":
+    """Return an executor for a client, a cluster or an address."""
+    if inside_task():
+        cleanup.enter_context(distributed.worker_client())  # frees this task's slot, which our own tasks may need
+    if not isinstance(scheduler, Client):
+        try:
+            scheduler = cleanup.enter_context(Client(scheduler, timeout=_patience(), set_as_default=False))
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise DfsError(
+                f"Cannot reach a Dask scheduler at {scheduler}: {error}. Check the address, that `dask scheduler` "
+                "is running there and, for tls://, the certificates."
+            ) from error
+    elif scheduler.status != "running":
+        raise DfsError("The Dask client is closed. Pass an open client or a scheduler's address.")
+    executor = ClusterExecutor(scheduler, progress)
+    cleanup.callback(executor.cancel)
+    cleanup.enter_context(_explained_failures())
+    cleanup.enter_context(single_blas_thread())
+    executor.inspect()
+    return executor
+
+
+def _patience() -> float:
+    return parse_timedelta(dask.config.get("dfs.timeout", "10s"))
+
+
+@contextmanager
+def _explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker as error:
+        raise DfsError(
+            f"Workers died repeatedly while running {error.task}. The usual cause is memory: give them more, or "
+            "fewer threads, and see their logs."
+        ) from error
+    except (CancelledError, CommClosedError, distributed.client.ClosedClientError) as error:
+        raise DfsError(
+            "The connection to the Dask scheduler was lost, or the run was cancelled there. Run it again; with a "
+            "checkpoint it resumes."
+        ) from error
+
+
+def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    if version != __version__:  # a worker that joined after the first check
+        raise DfsError(f"A worker has dfs {__version__} and the client dfs {version}. Install the same on both.")
+    with single_blas_thread():
+        return function(*arguments)
+
+
+def _first(values: Any) -> Any:
+    return values.value
+
+
+class _Opaque:
+    """Keeps Dask from searching a value for futures and keys."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _holds_future(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, Future) or (isinstance(value, tuple | list) and any(map(_holds_future, value)))
+
+
+class ClusterExecutor(Executor):
+    """Dask workers. A handle is a future.
+
+    Tasks are submitted a few per thread at a time, so the scheduler's graph stays small however long the run.
+    """
+
+    is_cluster = True
+
+    def __init__(self, client: Client, progress: bool) -> None:
+        super().__init__(progress)
+        self.client = client
+        self._run_id, self._numbers = uuid.uuid4().hex, count()
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        self._counted_at = 0.0
+
+    def inspect(self) -> None:
+        """Check that there are workers, and that they can run our tasks, and read their memory limits."""
+        if not self.client.nthreads():
+            try:  # a task, unlike a plain wait, makes an adaptive cluster grow
+                self._track(self.client.submit(int, key=self._key("wait for workers"))).result(_patience())
+            except TimeoutError:
+                raise DfsError(
+                    f"The scheduler at {self.client.scheduler.address} has no workers after {_patience():g} s. Start "
+                    "some with `dask worker ADDRESS`, or wait longer by setting DASK_DFS__TIMEOUT=10m."
+                ) from None
+        self._check_versions()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        self.n_threads = sum(worker["nthreads"] for worker in workers)
+        self.task_memory = min(
+            (
+                max(0, int(_USABLE_SHARE * worker["memory_limit"] - _WORKER_BASELINE)) // worker["nthreads"]
+                for worker in workers
+                if worker["memory_limit"]
+            ),
+            default=2**62,
+        )
+
+    def _check_versions(self) -> None:
+        def installed() -> str:  # nested, so that it travels by value to processes that lack dfs
+            try:
+                return f"dfs {import_module('dfs').__version__}"
+            except (ImportError, AttributeError):
+                return "no dfs"
+
+        found = {"the scheduler": self.client.run_on_scheduler(installed), **self.on_workers(installed)}
+        if wrong := [f"{place} has {version}" for place, version in found.items() if version != installed()]:
+            raise DfsError(
+                f"This client has dfs {__version__}, but {some_of(wrong, 3)}. Install the same version of dfs on "
+                "the scheduler and every worker."
+            )
+
+    def on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """Call ``function`` once on each worker that answers."""
+        answers = self.client.run(function, *arguments, on_error="return")
+        return {f"worker {address}": answer for address, answer in answers.items() if not isinstance(answer, OSError)}
+
+    def cancel(self) -> None:
+        """Drop this run's tasks and results, and nobody else's."""
+        if self.client.status == "running" and (futures := list(self._futures)):
+            with suppress(OSError):
+                self.client.cancel(futures)
+
+    def put(self, value: Any) -> Handle:
+        # Unlike scattered data, a task's argument stays with the scheduler, so it outlives any worker.
+        return self._submit("input", _first, (_Opaque(value),))
+
+    def get(self, handle: Handle) -> Any:
+        return handle.result()
+
+    def persist(self, array: Any) -> dict[tuple[int, ...], Handle]:
+        """Compute a Dask array on the workers, and return its chunks by position."""
+        # A name of its own keeps this run from cancelling chunks that the user holds too.
+        private = array.map_blocks(lambda block: block, name=self._key("input"), meta=array._meta)
+        return {f.key[1:]: self._track(f) for f in distributed.futures_of(self.client.persist(private))}
+
+    def _key(self, name: str) -> str:
+        return f"dfs_{name.replace(' ', '_')}-{self._run_id}{next(self._numbers):08x}"
+
+    def _track(self, future: Future) -> Future:
+        self._futures.add(future)
+        return future
+
+    def _submit(self, name: str, function: Callable[..., Any], task: Task, priority: int = 0) -> Future:
+        return self._track(
+            self.client.submit(_run, __version__, function, *task, key=self._key(name), priority=priority)
+        )
+
+    def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
+        # Waiting keeps partial sums from piling up on the workers.
+        return _finished(self._submit("combine", combine, (a, b), priority=1))
+
+    def _batch_size(self, tasks: Sequence[Task]) -> int:
+        # A task's inputs from other tasks are all in memory at once, whereas it reads a store piece by piece.
+        return 1 if not tasks or _holds_future(tasks[0]) else batch_size(len(tasks))
+
+    def _window(self) -> int:
+        if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
+            self.n_threads = max(1, sum(self.client.nthreads().values()))
+            self._counted_at = time.monotonic()
+        return 3 * self.n_threads
+
+    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
+        return map(_finished, run_ahead((self._submit(name, function, task) for task in tasks), self._window))
+
+
+def _finished(future: Future) -> Future:
+    if (error := future.exception()) is not None:
+        raise error
+    return future

@@ -1,0 +1,151 @@
+"""A source for each container that users keep their features in."""
+
+import math
+import mmap
+import os
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dfs.engine.blocks import HeldSource, Position, ScratchSource, assemble, grid
+from dfs.engine.executor import Executor, LocalExecutor
+from dfs.engine.source import Piece, Source, take
+from dfs.errors import DfsError, some_of
+from dfs.planning.geometry import SLAB, STRIP, Index, Shape, block_shape
+
+_SMALLEST_USEFUL_CHUNK = 2**13  # values; below this, zarr's cost per chunk outweighs the reading
+_RECHUNK_READ = "32MiB"
+
+
+@dataclass(eq=False)
+class _Container(Source):
+    array: Any
+
+    def __post_init__(self) -> None:
+        if len(self.array.shape) != 2 or 0 in self.array.shape:
+            raise DfsError(f"X has shape {self.array.shape}; it must be a table of samples by features.")
+        self.shape, self.dtype = tuple(map(int, self.array.shape)), np.dtype(self.array.dtype)  # type: ignore[assignment]
+        if self.dtype.kind not in "biuf":
+            raise DfsError(f"X holds values of type {self.dtype}; features must be real numbers.")
+
+
+class ArraySource(_Container):
+    """A NumPy array or memmap, or a SciPy sparse matrix."""
+
+    def place(self, executor: Any) -> Source:
+        if not executor.is_cluster:
+            return self
+        if (mapped := _MappedSource.of(self.array)) and all(executor.on_workers(mapped.is_visible).values()):
+            return mapped
+        cells = grid(self.shape).items()
+        blocks = {at: executor.put(self.array[r.start : r.stop, c.start : c.stop]) for at, (r, c) in cells}
+        return HeldSource(blocks, self.shape, self.dtype)
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(take, (self.array, rows, columns))
+
+
+@dataclass(eq=False)
+class _MappedSource(Source):
+    """A memmap that workers open for themselves."""
+
+    path: str
+    offset: int
+    order: Any
+    modified: int
+    shape: Shape
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, array: Any) -> "_MappedSource | None":
+        # A slice of a memmap keeps its parent's offset, and a private map's changes are not in the file.
+        if not (isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.mode != "c"):
+            return None
+        if not (array.filename and os.path.exists(array.filename)):
+            return None
+        array.flush()
+        path, order = str(array.filename), "C" if array.flags.c_contiguous else "F"
+        return cls(path, array.offset, order, os.stat(path).st_mtime_ns, array.shape, array.dtype)
+
+    def is_visible(self) -> bool:
+        return os.path.exists(self.path) and os.stat(self.path).st_mtime_ns == self.modified
+
+    def place(self, executor: Executor) -> Source:
+        return self
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(self._read, (rows, columns))
+
+    def _read(self, rows: Index, columns: Index) -> np.ndarray:
+        return np.array(take(np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order), rows, columns))
+
+
+class DaskSource(_Container):
+    """A Dask array. It is computed once, into blocks."""
+
+    def place(self, executor: Any) -> Source:
+        if isinstance(executor, LocalExecutor):
+            scratch = ScratchSource.create(executor, self.shape, self.dtype)
+            self.array.store(scratch, lock=False, scheduler="threads", num_workers=executor.n_threads)
+            return scratch
+        return HeldSource(executor.persist(self.array.rechunk(block_shape(self.shape))), self.shape, self.dtype)
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        raise TypeError("a Dask array must be placed before it is read")
+
+
+class ZarrSource(_Container):
+    """A zarr array, which tasks read for themselves."""
+
+    @property
+    def needs_rechunk(self) -> bool:
+        """Whether reading by strips would decode the chunks many times over, or they are too small to read fast."""
+        chunks = [min(size, length) for size, length in zip(self.array.chunks, self.shape, strict=True)]
+        aligned = all(
+            STRIP % size == 0 or size == length <= SLAB for size, length in zip(chunks, self.shape, strict=True)
+        )
+        large = math.prod(chunks) >= min(_SMALLEST_USEFUL_CHUNK, math.prod(min(n, STRIP) for n in self.shape))
+        return not (aligned and large)
+
+    def place(self, executor: Any) -> Source:
+        if not executor.is_cluster:
+            return self._lazy().place(executor) if self.needs_rechunk else _PlacedZarr(self.array)
+        from dfs.storage.visibility import is_in_memory, stamp
+
+        if is_in_memory(self.array):  # it would travel whole with every task
+            cells = grid(self.shape)
+            blocks = {at: executor.put(_read_block(self.array, block_shape(self.shape), at)) for at in cells}
+            return HeldSource(blocks, self.shape, self.dtype)
+        expected = stamp(self.array)
+        if blind := [worker for worker, seen in executor.on_workers(stamp, self.array).items() if seen != expected]:
+            raise DfsError(
+                f"{some_of(blind, 3)} cannot see {self.array.store_path}. Workers read the store themselves: put it "
+                "on a file system that they share, under the same path, or on S3."
+            )
+        return self._lazy().place(executor) if self.needs_rechunk else _PlacedZarr(self.array)
+
+    def _lazy(self) -> DaskSource:
+        return DaskSource(as_dask_array(self.array))
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        block = tuple(max(size, STRIP) for size in self.array.chunks)
+        return Piece(assemble, (partial(_read_block, self.array, block), block, self.dtype, rows, columns))
+
+
+class _PlacedZarr(ZarrSource):
+    def place(self, executor: Executor) -> Source:
+        return self
+
+
+def _read_block(array: Any, block: Any, at: Position) -> np.ndarray:
+    return array[tuple(slice(i * size, (i + 1) * size) for i, size in zip(at, block, strict=True))]
+
+
+def as_dask_array(array: Any) -> Any:
+    """Return a zarr array as a Dask array whose chunks are whole numbers of its own."""
+    import dask.array as da
+
+    chunks = da.core.normalize_chunks("auto", array.shape, _RECHUNK_READ, array.dtype, previous_chunks=array.chunks)
+    return da.from_array(array, chunks, name=False, inline_array=True, meta=np.empty((0, 0), array.dtype))

@@ -1,0 +1,282 @@
+"""Run tasks, on local threads here and on a Dask cluster in `dfs.engine.cluster`.
+
+A task is a tuple of arguments for a module-level function. Results are consumed, and reduced, in an order that
+depends on the tasks alone, so neither the number of workers nor the order of completion can change them.
+"""
+
+import shutil
+import tempfile
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from threadpoolctl import ThreadpoolController
+
+from dfs.errors import DfsError, readable_size
+from dfs.planning.geometry import batches
+
+if TYPE_CHECKING:
+    from dfs.storage.checkpoint import Checkpoint
+
+Handle = Any  # a value kept where tasks run; among a task's arguments, it arrives as that value
+Task = tuple[Any, ...]
+Combine = Callable[[Any, Any], Any]
+
+_LEAVES_PER_SAVE = 8
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add two arrays, or two tuples of arrays: the usual way to combine."""
+    return tuple(x + y for x, y in zip(a, b, strict=True)) if isinstance(a, tuple) else a + b
+
+
+def fold(items: Iterable[Any], combine: Combine) -> Any:
+    """Combine ``items`` as a binary tree. Folding aligned runs of 2^k first gives the very same tree."""
+    stack: list[Any] = []
+    for count, item in enumerate(items, 1):
+        while count % 2 == 0:
+            item, count = combine(stack.pop(), item), count // 2
+        stack.append(item)
+    total = stack.pop()
+    while stack:
+        total = combine(stack.pop(), total)
+    return total
+
+
+def _fold_runs(function: Callable[..., Any], combine: Combine, runs: Sequence[Sequence[Task]]) -> list[Any]:
+    return [fold((function(*task) for task in run), combine) for run in runs]
+
+
+class Executor(ABC):
+    """Where a run's tasks go.
+
+    Functions given to `map`, `reduce` and `accumulate` return an array or a tuple of arrays, so that a checkpoint
+    can hold the result. They never change their arguments.
+    """
+
+    n_threads: int
+    task_memory: int  # the bytes that one task may use
+    is_cluster = False
+
+    def __init__(self, progress: bool) -> None:
+        self.progress = progress
+        self.checkpoint: Checkpoint | None = None
+        self._n_stages = 0
+
+    @abstractmethod
+    def put(self, value: Any) -> Handle:
+        """Send a value that many tasks need, once."""
+
+    @abstractmethod
+    def get(self, handle: Handle) -> Any:
+        """Return a handle's value."""
+
+    @abstractmethod
+    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
+        """Yield each task's finished result, in order, keeping a bounded number of later tasks under way."""
+
+    @abstractmethod
+    def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle: ...
+
+    def _batch_size(self, tasks: Sequence[Task]) -> int:
+        return 1
+
+    def require(self, memory: int, what: str, remedy: str = "") -> None:
+        """Refuse work whose tasks need more memory than they would have."""
+        if memory > self.task_memory:
+            more = "Give the workers more memory or fewer threads" if self.is_cluster else "Use a larger machine"
+            raise DfsError(
+                f"{what} needs {readable_size(memory)} of memory per task, but each task has "
+                f"{readable_size(self.task_memory)}. {more}{', or ' + remedy if remedy else ''}."
+            )
+
+    @contextmanager
+    def saving_to(self, checkpoint: "Checkpoint | None") -> Iterator[None]:
+        """Within this context, save results to ``checkpoint`` and reuse those that it holds."""
+        self.checkpoint, self._n_stages = checkpoint, 0
+        try:
+            yield
+        finally:
+            self.checkpoint = None
+
+    def map(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Any]:
+        """Yield each task's result, in order."""
+        return self.reduce(name, function, [[task] for task in tasks])
+
+    def reduce(
+        self, name: str, function: Callable[..., Any], groups: Sequence[Sequence[Task]], combine: Combine = add
+    ) -> Iterator[Any]:
+        """Yield, for each group of tasks, its combined result. For small results, such as one value per column."""
+        size = self._batch_size([task for group in groups for task in group])
+        runs = [batches(group, size) for group in groups]
+        flat = [run for group in runs for run in group]
+        stage, pending = self._open_stage(name, flat)
+        bundles = batches(list(pending.values()), size // max(map(len, flat), default=1))
+        handles = self._tracked(name, _fold_runs, [(function, combine, bundle) for bundle in bundles])
+        fresh = (value for handle in handles for value in self.get(handle))
+
+        def values() -> Iterator[Any]:
+            for i in range(len(flat)):
+                yield self._save(stage, i, next(fresh)) if i in pending else self._load(stage, i)
+
+        results = values()
+        return (fold(islice(results, len(group)), combine) for group in runs)
+
+    def accumulate(
+        self, name: str, function: Callable[..., Any], groups: Sequence[Sequence[Task]], combine: Combine = add
+    ) -> list[Handle]:
+        """Like `reduce`, for large results such as Gram matrices, which are combined and kept on the workers."""
+        runs = [batches(group, _LEAVES_PER_SAVE) for group in groups]
+        flat = [run for group in runs for run in group]
+        stage, pending = self._open_stage(name, flat)
+        leaves = self._tracked(name, function, [task for run in pending.values() for task in run])
+
+        def join(a: Handle, b: Handle) -> Handle:
+            return self._combine(combine, a, b)
+
+        def subtree(i: int) -> Handle:
+            if i not in pending:
+                return self.put(self._load(stage, i))
+            handle = fold(islice(leaves, len(flat[i])), join)
+            if self.checkpoint:
+                self._save(stage, i, self.get(handle))
+            return handle
+
+        subtrees = map(subtree, range(len(flat)))
+        return [fold(islice(subtrees, len(group)), join) for group in runs]
+
+    def hold(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
+        """Yield each task's result, in order, as a handle for later tasks. Checkpoints leave these out."""
+        return self._tracked(name, function, tasks)
+
+    def _tracked(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
+        stream = self._stream(name, function, tasks)
+        if not self.progress:
+            yield from stream
+            return
+        from tqdm import tqdm
+
+        with tqdm(desc=name, total=len(tasks), unit="task", leave=False, disable=None) as bar:
+            for count, handle in enumerate(stream, 1):
+                bar.update()
+                if count == len(tasks):
+                    bar.close()  # the consumer need not come back after the last result
+                yield handle
+
+    def _open_stage(self, name: str, runs: list[Sequence[Task]]) -> tuple[str, dict[int, Sequence[Task]]]:
+        """Name the next stage, and return those of its runs that the checkpoint does not hold."""
+        self._n_stages += 1
+        stage = f"{self._n_stages}-{name.replace(' ', '-')}-{sum(map(len, runs))}-{len(runs)}"
+        done = self.checkpoint.finished(stage) if self.checkpoint else set()
+        return stage, {i: run for i, run in enumerate(runs) if i not in done}
+
+    def _save(self, stage: str, number: int, value: Any) -> Any:
+        if self.checkpoint:
+            self.checkpoint.save(stage, number, value)
+        return value
+
+    def _load(self, stage: str, number: int) -> Any:
+        assert self.checkpoint
+        return self.checkpoint.load(stage, number)
+
+
+def run_ahead(started: Iterable[Any], window: Callable[[], int]) -> Iterator[Any]:
+    """Yield from the lazy iterable ``started`` while staying ``window()`` items ahead."""
+    queue: deque[Any] = deque()
+    for item in started:
+        queue.append(item)
+        while len(queue) >= window():
+            yield queue.popleft()
+    while queue:
+        yield queue.popleft()
+
+
+class LocalExecutor(Executor):
+    """Threads of this process. A handle is the value itself."""
+
+    def __init__(self, n_threads: int, memory: int, progress: bool, cleanup: ExitStack) -> None:
+        super().__init__(progress)
+        self.n_threads, self.memory, self.task_memory = n_threads, memory, memory
+        self._cleanup = cleanup
+        self._pool = ThreadPoolExecutor(n_threads, thread_name_prefix="dfs")
+        cleanup.callback(self._pool.shutdown, cancel_futures=True)
+        cleanup.enter_context(single_blas_thread())
+
+    def put(self, value: Any) -> Handle:
+        return value
+
+    def get(self, handle: Handle) -> Any:
+        return handle
+
+    def require(self, memory: int, what: str, remedy: str = "") -> None:
+        """Run fewer tasks at once where that makes them fit."""
+        super().require(memory, what, remedy)
+        self.n_threads = min(self.n_threads, self.memory // max(memory, 1))
+
+    @cached_property
+    def scratch(self) -> Path:
+        """A temporary folder that lasts as long as the run."""
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dfs-")))
+
+    def scratch_file(self, n_bytes: int) -> Path:
+        """Return a new path in the scratch folder, if its disk has room."""
+        if n_bytes > (free := shutil.disk_usage(self.scratch).free):
+            raise DfsError(
+                f"This run needs {readable_size(n_bytes)} of scratch space, but {self.scratch.parent} has "
+                f"{readable_size(free)} free. Set TMPDIR to a folder on a larger disk."
+            )
+        return self.scratch / f"{len(list(self.scratch.iterdir()))}.blocks"
+
+    def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
+        return combine(a, b)
+
+    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
+        if len(tasks) == 1 or self.n_threads == 1:
+            return (function(*task) for task in tasks)
+        slots = threading.Semaphore(self.n_threads)
+
+        def run(task: Task) -> Any:
+            with slots:
+                return function(*task)
+
+        started = (self._pool.submit(run, task) for task in tasks)
+        return map(Future.result, run_ahead(started, lambda: 2 * self.n_threads))
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the controller finds it
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock = threading.Lock()
+_blas_users = 0
+_blas_limit = ExitStack()
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Keep BLAS on one thread: tasks already fill the cores, and rounding then cannot depend on their number.
+
+    The limit is process-wide, so overlapping users share one and the last to leave lifts it.
+    """
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas_libraries().limit(limits=1))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

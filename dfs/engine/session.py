@@ -1,0 +1,49 @@
+"""Choose where a run's tasks go."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import joblib
+import psutil
+
+from dfs.engine.executor import Executor, LocalExecutor
+
+_USABLE_SHARE = 0.7
+
+
+@contextmanager
+def open_executor(scheduler: Any = None, progress: bool = False) -> Iterator[Executor]:
+    """Yield an executor, and release all that it holds afterwards.
+
+    ``scheduler`` is an address, a Dask client or cluster, an open executor, which is shared, or None: the active
+    Dask client if there is one, and otherwise local threads.
+    """
+    if isinstance(scheduler, Executor):
+        yield scheduler
+        return
+    n_threads = joblib.cpu_count()
+    if scheduler is not None or "distributed" in sys.modules:  # without that import there can be no client
+        from dfs.engine import cluster
+
+        if scheduler is None and cluster.inside_task():
+            n_threads = 1  # the cluster's other tasks have the other cores
+        elif scheduler is None:
+            scheduler = cluster.active_client()
+    with ExitStack() as cleanup:
+        if scheduler is None:
+            yield LocalExecutor(n_threads, int(_USABLE_SHARE * psutil.virtual_memory().total), progress, cleanup)
+        else:
+            yield cluster.connect(scheduler, progress, cleanup)
+
+
+def portable(scheduler: Any) -> Any:
+    """Return ``scheduler`` in a form that can be pickled: the address of a client or cluster."""
+    if isinstance(scheduler, Executor):
+        scheduler = getattr(scheduler, "client", None)
+    if hasattr(scheduler, "scheduler_address"):
+        return scheduler.scheduler_address
+    if hasattr(scheduler, "scheduler_info"):
+        return scheduler.scheduler.address if scheduler.scheduler else None
+    return scheduler

@@ -1,0 +1,103 @@
+"""A source together with its column statistics, from which tasks read standardised pieces."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dfs.engine.executor import Executor
+from dfs.engine.source import Piece, Source
+from dfs.errors import DfsError
+from dfs.kernels import moments
+from dfs.planning.cost import statistics_stage
+from dfs.planning.geometry import Index, Shape, pick, spans
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A placed source, and one value per column of each statistic. Missing values count as the column's mean."""
+
+    source: Source
+    mean: np.ndarray
+    spread: np.ndarray  # the standard deviation; exactly 0 for a constant or empty column
+    missing: np.ndarray
+    scale: np.ndarray  # what `piece` divides by
+    signature: np.ndarray  # see `dfs.kernels.moments.signatures`
+
+    @property
+    def shape(self) -> Shape:
+        return self.source.shape
+
+    def piece(self, rows: Index, columns: Index, dtype: type = np.float64) -> Piece:
+        """Return a piece that loads as a new C-ordered array: centred, scaled, and 0 where a value is missing."""
+        has_missing = bool(pick(self.missing, columns).any())
+        raw = self.source.piece(rows, columns)
+        return Piece(_standardized, (raw, pick(self.mean, columns), pick(self.scale, columns), has_missing, dtype))
+
+    def unscaled(self) -> "Table":
+        """Return the table with pieces centred only."""
+        return replace(self, scale=np.ones_like(self.scale))
+
+    def select(self, columns: np.ndarray) -> "Table":
+        """Return the table of some columns, without copying the data."""
+        vectors = (vector[columns] for vector in (self.mean, self.spread, self.missing, self.scale))
+        return Table(self.source.view(columns=columns), *vectors, self.signature[:, columns])  # type: ignore[call-arg]
+
+    def fetch(self, executor: Executor, columns: np.ndarray) -> np.ndarray:
+        """Return a few standardised columns, whole, on the client."""
+        tasks = [(self.piece(rows, columns),) for rows in spans(self.shape[0])]
+        return np.vstack([executor.get(handle) for handle in executor.hold("fetch columns", Piece.load, tasks)])
+
+    def digest(self) -> str:
+        """Return a hash that changes with any value of the table."""
+        digest = hashlib.sha256(repr(self.shape).encode())
+        for vector in (self.mean, self.spread, self.missing, self.signature):
+            digest.update(np.ascontiguousarray(vector).data)
+        return digest.hexdigest()
+
+
+def _standardized(raw: Piece, *arguments: Any) -> np.ndarray:
+    return moments.standardize(raw.load(), *arguments)
+
+
+def _moments(raw: Piece, first_row: int, weights: np.ndarray | None) -> moments.Moments:
+    return moments.block_moments(raw.load(), first_row, weights)
+
+
+def measure(
+    executor: Executor, source: Source, weights: np.ndarray | None = None, names: Sequence[str] | Any = None
+) -> Table:
+    """Place the source, and read it once for its column statistics. Infinite values are refused."""
+    executor.require(statistics_stage(source.shape, source.dtype.itemsize).memory, "Reading the table")
+    source = source.place(executor)
+    n_rows, n_columns = source.shape
+    row_spans, column_spans = spans(n_rows), spans(n_columns)
+    groups = [
+        [(source.piece(r, c), r.start, None if weights is None else pick(weights, r)) for r in row_spans]
+        for c in column_spans
+    ]
+    mean, spread, missing = np.empty(n_columns), np.empty(n_columns), np.empty(n_columns, np.int64)
+    signature = np.empty((1 + moments.N_PROBES, n_columns))
+    total_weight = n_rows if weights is None else weights.sum()
+    for c, found in zip(
+        column_spans, executor.reduce("column statistics", _moments, groups, moments.merge_moments), strict=True
+    ):
+        _refuse_infinity(found, source, c.start, names)
+        at = slice(c.start, c.stop)
+        mean[at], spread[at], missing[at] = found.mean, np.sqrt(found.squares / total_weight), found.missing
+        signature[:, at] = moments.signatures(found)
+    return Table(source, mean, spread, missing, np.where(spread > 0, spread, 1), signature)
+
+
+def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, names: Any) -> None:
+    for j in np.flatnonzero((found.infinite >= 0) | ~np.isfinite(found.squares))[:1]:
+        row, column = source.origin(max(0, int(found.infinite[j])), first_column + int(j))
+        where = f"column {column}" + ("" if names is None else f" ({str(names[first_column + j])!r})")
+        if found.infinite[j] < 0:
+            raise DfsError(f"X has values in {where} too large to square (beyond 1e150). Rescale that column.")
+        raise DfsError(
+            f"X contains infinity in row {row}, {where}, counting from 0. Replace it with a finite value, or with NaN "
+            "to have it count as missing."
+        )

@@ -1,0 +1,21 @@
+"""Whether another process sees the same zarr array as this one."""
+
+import zarr
+from zarr.storage import MemoryStore, WrapperStore
+
+
+def is_in_memory(array: zarr.Array) -> bool:
+    """Return whether the array lives in this process alone."""
+    store = array.store
+    while isinstance(store, WrapperStore):
+        store = store._store
+    return isinstance(store, MemoryStore)
+
+
+def stamp(array: zarr.Array) -> str | None:
+    """Return the array's metadata as this process finds it in storage, or None if it finds none."""
+    try:
+        found = zarr.open_array(array.store_path, zarr_format=array.metadata.zarr_format)
+    except Exception:  # each kind of storage fails in its own way, and to the caller all mean the same
+        return None
+    return repr((found.shape, found.chunks, found.dtype, found.attrs.asdict()))
