@@ -6,6 +6,9 @@ import sys
 import click
 
 from dfs import __version__
+from dfs.cli.info import info
+from dfs.cli.ingest import ingest
+from dfs.cli.rank import rank
 from dfs.errors import DfsError
 
 
@@ -26,3 +29,7 @@ def main() -> None:
     logger = logging.getLogger("dfs")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
+
+
+for _command in (ingest, info, rank):
+    main.add_command(_command)

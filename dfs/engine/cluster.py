@@ -18,7 +18,8 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from dfs import __version__
-from dfs.engine.executor import Combine, Executor, Handle, Task, run_ahead, single_blas_thread
+from dfs.engine.executor import Combine, Executor, Handle, Task, run_ahead
+from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, some_of
 from dfs.planning.geometry import batch_size
 

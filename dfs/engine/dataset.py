@@ -91,7 +91,7 @@ def _in_memory(X: Any) -> Any:
     from sklearn.utils import check_array
 
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if isinstance(X, np.memmap):
         return X
     X = check_array(X, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")

@@ -4,6 +4,7 @@ A task is a tuple of arguments for a module-level function. Results are consumed
 depends on the tasks alone, so neither the number of workers nor the order of completion can change them.
 """
 
+import hashlib
 import shutil
 import tempfile
 import threading
@@ -12,13 +13,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from threadpoolctl import ThreadpoolController
-
+from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, readable_size
 from dfs.planning.geometry import batches
 
@@ -68,7 +68,7 @@ class Executor(ABC):
     def __init__(self, progress: bool) -> None:
         self.progress = progress
         self.checkpoint: Checkpoint | None = None
-        self._n_stages = 0
+        self._n_stages, self._plan_id = 0, ""
 
     @abstractmethod
     def put(self, value: Any) -> Handle:
@@ -100,11 +100,15 @@ class Executor(ABC):
     @contextmanager
     def saving_to(self, checkpoint: "Checkpoint | None") -> Iterator[None]:
         """Within this context, save results to ``checkpoint`` and reuse those that it holds."""
-        self.checkpoint, self._n_stages = checkpoint, 0
+        self.checkpoint, self._n_stages, self._plan_id = checkpoint, 0, ""
         try:
             yield
         finally:
             self.checkpoint = None
+
+    def follow(self, plan: object) -> None:
+        """Tie the coming stages' saved results to ``plan``, where a run's tasks depend on the workers it has."""
+        self._plan_id = hashlib.sha1(repr(plan).encode()).hexdigest()[:12] + "-"
 
     def map(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Any]:
         """Yield each task's result, in order."""
@@ -173,7 +177,7 @@ class Executor(ABC):
     def _open_stage(self, name: str, runs: list[Sequence[Task]]) -> tuple[str, dict[int, Sequence[Task]]]:
         """Name the next stage, and return those of its runs that the checkpoint does not hold."""
         self._n_stages += 1
-        stage = f"{self._n_stages}-{name.replace(' ', '-')}-{sum(map(len, runs))}-{len(runs)}"
+        stage = f"{self._plan_id}{self._n_stages}-{name.replace(' ', '-')}-{sum(map(len, runs))}-{len(runs)}"
         done = self.checkpoint.finished(stage) if self.checkpoint else set()
         return stage, {i: run for i, run in enumerate(runs) if i not in done}
 
@@ -243,40 +247,8 @@ class LocalExecutor(Executor):
         slots = threading.Semaphore(self.n_threads)
 
         def run(task: Task) -> Any:
-            with slots:
+            with slots, single_blas_thread():
                 return function(*task)
 
         started = (self._pool.submit(run, task) for task in tasks)
         return map(Future.result, run_ahead(started, lambda: 2 * self.n_threads))
-
-
-@cache
-def _blas_libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  # loads SciPy's own BLAS, so that the controller finds it
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-_blas_lock = threading.Lock()
-_blas_users = 0
-_blas_limit = ExitStack()
-
-
-@contextmanager
-def single_blas_thread() -> Iterator[None]:
-    """Keep BLAS on one thread: tasks already fill the cores, and rounding then cannot depend on their number.
-
-    The limit is process-wide, so overlapping users share one and the last to leave lifts it.
-    """
-    global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_blas_libraries().limit(limits=1))
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()

@@ -174,7 +174,7 @@ class Selector(SelectorMixin, EngineEstimator):
         self._record_features(n_features, names)
         self.ranking_, self.scores_ = full_ranking(status, copy_of, ranking.scores)
         self.task_, self.n_missing_, self.copy_of_ = data.target.task, n_missing, copy_of
-        self._status, self._own_size = status, own_size
+        self._status, self.own_size_ = status, own_size
         if isinstance(self.n_features_to_select, int) and self.n_features_to_select > n_features:
             warnings.warn(
                 f"n_features_to_select={self.n_features_to_select} exceeds the {n_features} features; all are kept.",
@@ -199,9 +199,9 @@ class Selector(SelectorMixin, EngineEstimator):
         from dfs.storage.checkpoint import Checkpoint
 
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _NOT_SETTINGS}
-        data, stages = job.data, self._stages(job.executor, job.data)
+        data = job.data
         rows = (data.target.task, data.target.values, data.weights, data.groups)
-        run = (__version__, type(self).__name__, settings, stages, job.seed, job.columns, job.table.digest(), rows)
+        run = (__version__, type(self).__name__, settings, job.seed, job.columns, job.table.digest(), rows)
         is_remote = "://" in str(self.checkpoint)
         return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options if is_remote else None)
 
@@ -211,9 +211,9 @@ class Selector(SelectorMixin, EngineEstimator):
         check_is_fitted(self, "ranking_")
         wanted, total = self.n_features_to_select, len(self.ranking_)
         if wanted is None or (isinstance(wanted, str) and wanted == "auto"):
-            if wanted is not None and self._own_size is None:
+            if wanted is not None and self.own_size_ is None:
                 raise DfsError("n_features_to_select='auto' is chosen during fit. Fit again.")
-            size = max(1, min(total // 2, _DEFAULT_MOST)) if self._own_size is None else self._own_size
+            size = max(1, min(total // 2, _DEFAULT_MOST)) if self.own_size_ is None else self.own_size_
         else:
             size = check_count_or_share("n_features_to_select", wanted)  # type: ignore[assignment]
             size = max(1, int(size * total)) if isinstance(size, float) else size
@@ -254,3 +254,19 @@ class Selector(SelectorMixin, EngineEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class WeightedSelector(Selector):
+    """A selector whose method honours the data's weights."""
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Rank the features.
+
+        Parameters
+        ----------
+        X, y, groups
+            As for any selector: features in any container or a store, targets, and optional groups of rows.
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight 2 counts as two rows, and a row of weight 0 is left out.
+        """
+        return self._fit(self._open(X, y, groups, sample_weight))

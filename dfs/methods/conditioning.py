@@ -1,0 +1,46 @@
+"""The per-row vectors that both CCA methods fit against."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfs.engine.job import Job
+from dfs.engine.source import Piece
+from dfs.errors import DfsError
+from dfs.kernels.relevance import target_basis
+from dfs.planning.geometry import Index, pick
+
+
+class Rows(NamedTuple):
+    """Weights, and orthonormal bases whose rows are already scaled by ``root``."""
+
+    root: np.ndarray | None  # the square roots of the sample weights
+    given: np.ndarray  # spans the columns that are forced in
+    targets: np.ndarray  # spans what those leave of the targets
+
+    def take(self, rows: Index) -> "Rows":
+        return Rows(
+            None if self.root is None else pick(self.root, rows), pick(self.given, rows), pick(self.targets, rows)
+        )
+
+    def load(self, piece: Piece) -> np.ndarray:
+        """Load a standardised piece of these rows, weighted."""
+        Z = piece.load()
+        if self.root is not None:
+            Z *= self.root[:, None]
+        return Z
+
+
+def fitted_rows(job: Job) -> Rows:
+    """Return the job's targets, conditioned on its included columns."""
+    weights, n_rows = job.data.weights, job.table.shape[0]
+    given = np.empty((n_rows, 0))
+    if job.included.size:
+        given = target_basis(job.table.fetch(job.executor, job.included), weights)
+    targets = target_basis(job.data.target.matrix(), weights, given)
+    if not targets.shape[1]:
+        raise DfsError(
+            "The columns in include already determine the target, which leaves nothing to rank the others by. "
+            "Include fewer columns."
+        )
+    return Rows(None if weights is None else np.sqrt(weights), given, targets)

@@ -1,0 +1,165 @@
+"""SLCCA: sum the columns' saliency over the blocks of every partition (Özkaptan 2014, fig. 3.3)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations_with_replacement, islice
+from typing import Any
+
+import numpy as np
+
+from dfs.engine.executor import Executor
+from dfs.engine.source import Piece, take
+from dfs.engine.table import Table
+from dfs.kernels import blas, cca
+from dfs.methods.conditioning import Rows
+from dfs.methods.slcca_dual import Result, solve_dual_sections
+from dfs.planning.geometry import batches, pick, spans
+from dfs.planning.slcca import PANEL, Plan, Section, blocks_per_task, runs_of
+
+BlockSolver = Callable[[np.ndarray, np.ndarray], cca.Solution]  # (Z, Q)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One SLCCA run on ``table``, which holds the usable columns alone."""
+
+    executor: Executor
+    table: Table
+    rows: Rows
+    plan: Plan
+    model: cca.Model
+    solver: BlockSolver  # for the formulations that hold a block, or its triangular factor
+
+    def saliency(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each column's summed saliency, the blocks that it was in, and every block's correlations."""
+        self.executor.follow(self.plan)
+        solve = {"gram": self._gram, "triangle": self._triangle, "direct": self._direct, "dual": self._dual}
+        total, draws, correlations = np.zeros(self.table.shape[1]), np.zeros(self.table.shape[1], np.int64), []
+        sections = self.plan.sections()
+        while wave := list(islice(sections, self.plan.wave)):
+            for columns, saliency, found in solve[self.plan.formulation](wave):
+                np.add.at(total, columns, saliency)
+                correlations.append(found)
+            for section in wave:
+                draws[section.columns] += (section.labels < section.n_blocks).sum(axis=0)
+        return total, draws, np.vstack(correlations)
+
+    def _dual(self, wave: list[Section]) -> Iterator[Result]:
+        return solve_dual_sections(self.executor, self.table, self.rows, self.plan, self.model, wave)
+
+    def _gram(self, wave: list[Section]) -> Iterator[Result]:
+        runs = runs_of(spans(self.table.shape[0]), self.table.source.streams)
+        panels = [spans(len(section.columns), PANEL) for section in wave]
+        groups = [
+            [self._gram_task(run, pick(section.columns, low), pick(section.columns, high)) for run in runs]
+            for section, its_panels in zip(wave, panels, strict=True)
+            for low, high in combinations_with_replacement(its_panels, 2)
+        ]
+        tiles = iter(self.executor.accumulate("Gram matrices", _gram_tile, groups))
+        n_given = self.rows.given.shape[1]
+        inputs = [(list(islice(tiles, len(p) * (len(p) + 1) // 2)), p, n_given, self.model) for p in panels]
+        return self._solve(wave, _solve_from_gram, lambda i, blocks: (blocks, *inputs[i]))
+
+    def _gram_task(self, run: list[range], low: np.ndarray, high: np.ndarray) -> tuple[Any, ...]:
+        sides = (high,) if low[0] == high[0] else (high, low)
+        return ([(self.rows.take(rows), [self.table.piece(rows, side) for side in sides]) for rows in run],)
+
+    def _triangle(self, wave: list[Section]) -> Iterator[Result]:
+        groups = [
+            [(self.rows.take(rows), self.table.piece(rows, section.columns)) for rows in spans(self.table.shape[0])]
+            for section in wave
+        ]
+        factors = self.executor.accumulate("triangular factors", _factor, groups, cca.triangle)
+        counts = self.rows.given.shape[1], self.rows.targets.shape[1]
+        return self._solve(wave, _solve_from_factor, lambda i, blocks: (blocks, factors[i], *counts, self.solver))
+
+    def _direct(self, wave: list[Section]) -> Iterator[Result]:
+        everyone, rows = range(self.table.shape[0]), self.executor.put(self.rows)
+        if self.plan.holds_section:
+            tasks = [(self.table.piece(everyone, section.columns),) for section in wave]
+            held = list(self.executor.hold("read sections", Piece.load, tasks))
+
+        def piece(i: int, block: np.ndarray) -> Piece:
+            if self.plan.holds_section:
+                return Piece(_copy_of, (held[i], everyone, block))
+            return self.table.piece(everyone, wave[i].columns[block])
+
+        return self._solve(wave, _solve_from_data, lambda i, blocks: ([piece(i, b) for b in blocks], rows, self.solver))
+
+    def _solve(
+        self, wave: list[Section], function: Callable[..., Any], task: Callable[[int, Any], tuple[Any, ...]]
+    ) -> Iterator[Result]:
+        size = blocks_per_task(min(self.table.shape[0], self.plan.block_width))
+        shares = [(i, blocks) for i, section in enumerate(wave) for blocks in batches(list(section.blocks()), size)]
+        results = self.executor.map("solve blocks", partial(_summarise, function), [task(*share) for share in shares])
+        for (i, blocks), (saliency, correlations) in zip(shares, results, strict=True):
+            yield wave[i].columns[np.concatenate(blocks)], saliency, correlations
+
+
+def _summarise(solve: Callable[..., Iterator[cca.Solution]], *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+    found = [(cca.saliency(s.weights, s.ties), s.correlations) for s in solve(*arguments)]
+    return np.concatenate([saliency for saliency, _ in found]), np.array([correlations for _, correlations in found])
+
+
+def _gram_tile(slabs: list[tuple[Rows, list[Piece]]]) -> tuple[np.ndarray, ...]:
+    """Return a tile of ``Z'Z`` below the diagonal; or one on it, and its rows of ``Z'[given, targets]``."""
+    tile: Any = None
+    cross: Any = 0
+    for rows, pieces in slabs:
+        Z = rows.load(pieces[0])
+        if len(pieces) == 1:
+            tile = blas.products(Z, of_rows=False) if tile is None else blas.add_products(tile, Z, of_rows=False)
+            cross = cross + Z.T @ np.hstack([rows.given, rows.targets])
+        elif tile is None:
+            tile = Z.T @ rows.load(pieces[1])
+        else:
+            tile += Z.T @ rows.load(pieces[1])
+        del Z  # before the next slab is read
+    return (tile, cross) if len(pieces) == 1 else (tile,)
+
+
+def _solve_from_gram(
+    blocks: Sequence[np.ndarray], tiles: list[Any], panels: list[range], n_given: int, model: cca.Model
+) -> Iterator[cca.Solution]:
+    cross = np.vstack([tile[1] for tile in tiles if len(tile) == 2])
+    for block in blocks:
+        parts = [slice(*np.searchsorted(block, (panel.start, panel.stop))) for panel in panels]
+        offsets = [block[part] - panel.start for part, panel in zip(parts, panels, strict=True)]
+        gram = np.zeros((len(block), len(block)))
+        for (low, high), tile in zip(combinations_with_replacement(range(len(panels)), 2), tiles, strict=True):
+            gram[parts[high], parts[low]] = tile[0].take(offsets[high], axis=0).take(offsets[low], axis=1)
+        blas.add_products(gram, cross[block, :n_given].copy(), of_rows=True, scale=-1)
+        yield cca.solve_gram(gram, cross[block, n_given:], model)
+
+
+def _factor(rows: Rows, piece: Piece) -> np.ndarray:
+    return cca.triangle(np.hstack([rows.given, rows.load(piece), rows.targets]))
+
+
+def _solve_from_factor(
+    blocks: Sequence[np.ndarray], R: np.ndarray, n_given: int, n_targets: int, solver: BlockSolver
+) -> Iterator[cca.Solution]:
+    # Without its first rows and columns, the factor is that of what the given columns leave unexplained.
+    return (solver(R[n_given:, n_given + block], R[n_given:, -n_targets:]) for block in blocks)
+
+
+def _copy_of(Z: np.ndarray, rows: range, columns: np.ndarray) -> np.ndarray:
+    return np.require(take(Z, rows, columns), requirements="CO")
+
+
+def _solve_from_data(pieces: Sequence[Piece], rows: Rows, solver: BlockSolver) -> Iterator[cca.Solution]:
+    for piece in pieces:
+        Z = rows.load(piece)
+        if rows.given.shape[1]:
+            Z -= rows.given @ (rows.given.T @ Z)
+        yield solver(Z, rows.targets)
+
+
+def solve_lfda(Z: np.ndarray, Q: np.ndarray, model: cca.Model, codes: np.ndarray, **options: Any) -> cca.Solution:
+    """Solve a block by LFDA, whose directions count by the roots of their eigenvalues (section 3.1)."""
+    from dfs.kernels.lfda import lfda
+
+    W, eigenvalues = lfda(Z, codes, Q.shape[1], ridge=model.ridge_for(float(np.vdot(Z, Z))), **options)
+    strengths = np.pad(np.sqrt(eigenvalues), (0, Q.shape[1] - len(eigenvalues)))
+    return cca.Solution(W * np.sqrt(eigenvalues * (model.n_samples - 1)), np.eye(len(eigenvalues)), strengths)
