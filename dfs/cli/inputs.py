@@ -42,7 +42,7 @@ _OPTIONS = {
     "labels": click.option("--labels", metavar="FILE", help="A table of targets and groups, joined by sample name."),
     "groups": click.option("--groups", metavar="COL", help="The column that groups rows, such as the speaker."),
     "drop": click.option("--drop", multiple=True, metavar="COL", help="A column to leave out. Repeats; takes *."),
-    "transpose": click.option("--transpose", is_flag=True, help="The file has features in rows."),
+    "transpose": click.option("--transpose", is_flag=True, default=None, help="The file has features in rows."),
     "task": click.option(
         "--task",
         type=click.Choice(["auto", "classification", "regression"]),
@@ -52,6 +52,7 @@ _OPTIONS = {
     "categorical": click.option(
         "--categorical", multiple=True, metavar="COL", help="A column of categories, as written. Repeats; takes *."
     ),
+    "header": click.option("--header/--no-header", default=None, help="Whether the first row holds names."),
     "key": click.option("--key", metavar="NAME", help="The array, layer or sheet to read, if the file has several."),
     "encoding": click.option("--encoding", metavar="NAME", help="Of text files, such as cp1252. By default UTF-8."),
     "decimal": click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."),
@@ -67,7 +68,7 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def gathered(*args: Any, **kwargs: Any) -> Any:
-        options = {name: value for name in _OPTIONS if (value := kwargs.pop(name))}
+        options = {name: value for name in _OPTIONS if (value := kwargs.pop(name)) not in (None, ())}
         return command(*args, options=options, **kwargs)
 
     for option in reversed(_OPTIONS.values()):
@@ -84,6 +85,7 @@ def opened_input(
     Of a store, ``target`` chooses among its targets and ``task`` overrides its task.
     """
     from dfs.ingestion.api import ingest
+    from dfs.ingestion.outcomes import retargeted
     from dfs.ingestion.summary import summary
     from dfs.storage.store import is_store, open_store
 
@@ -91,10 +93,10 @@ def opened_input(
     storage_options = options.get("storage_options")
     only_chooses = set(options) <= {"target", "task", "storage_options"}
     if len(paths) == 1 and only_chooses and is_store(paths[0], storage_options):
-        from dfs.ingestion.outcomes import retargeted
-
-        yield retargeted(open_store(paths[0], storage_options), options.get("target", ()), options.get("task"))
-        return
+        stored = open_store(paths[0], storage_options)
+        if view := retargeted(stored, options.get("target", ()), options.get("task")):
+            yield view
+            return
     if scratch is not None:
         os.makedirs(scratch, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="dfs-", dir=scratch) as folder:

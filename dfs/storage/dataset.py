@@ -45,4 +45,5 @@ class Dataset:
     task: Task | None = None
     sample_ids: np.ndarray | None = None
     groups: np.ndarray | None = None
+    groups_name: str = "groups"
     notes: list[str] = field(default_factory=list)

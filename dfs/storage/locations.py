@@ -63,6 +63,10 @@ class Location:
         # Listings are not cached, because zarr writes through another instance.
         return fsspec.url_to_fs(self.path, **{"use_listings_cache": False, **self.options})[0]
 
+    def is_same(self, other: "Location") -> bool:
+        both_exist = self.is_local and other.is_local and os.path.exists(self.path) and os.path.exists(other.path)
+        return os.path.samefile(self.path, other.path) if both_exist else self.path == other.path
+
     def zarr_store(self, *, read_only: bool) -> ZarrStore:
         if self.is_local:
             return LocalStore(self.path, read_only=read_only)

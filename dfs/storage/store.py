@@ -1,5 +1,6 @@
 """Reading a dfs store. docs/store-format.md describes the format."""
 
+import copy
 import json
 from functools import cached_property
 from typing import Any
@@ -48,6 +49,8 @@ class Store:
         self.task: Task | None = description["task"]
         self.target_tasks: dict[str, Task | None] = {each["name"]: each["task"] for each in description["targets"]}
         self.target_names = list(self.target_tasks)
+        self._stored_targets = self.target_names
+        self.groups_name: str = description["groups_name"]
         self.n_missing: int = description["n_missing"]
         self.notes: list[str] = description["notes"]
         self._shapes: dict[str, list[int]] = description["arrays"]
@@ -63,12 +66,21 @@ class Store:
     @cached_property
     def y(self) -> np.ndarray | None:
         """One entry per stored row, or one row for several targets. NaN or empty text where there is no label."""
-        if self.target_names and "y" not in self._shapes:
+        if self.target_names == self._stored_targets and "y" in self._shapes:
+            return self._joint_targets
+        columns = [self.column(name) for name in self.target_names]
+        if len(columns) < 2:
+            return columns[0] if columns else None
+        if any(column.dtype.kind == "U" for column in columns):
             raise DfsError(
                 f"The targets of {self.location} ({some_of(self.target_names)}) are not all numeric, so they cannot be "
                 "used jointly. Choose one with --target, or with store.column(name)."
             )
-        return self._values("y", str)
+        return np.column_stack(columns)
+
+    @cached_property
+    def _joint_targets(self) -> np.ndarray:
+        return self._read("y", str)
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -95,16 +107,23 @@ class Store:
 
     def column(self, name: str) -> np.ndarray:
         """Return the target called ``name``, as numbers or as text."""
-        if name not in self.target_names:
+        if name not in self._stored_targets:
             raise DfsError(
-                f"{self.location} has no target {name!r}; it has {some_of(self.target_names) or 'none'}. "
+                f"{self.location} has no target {name!r}; it has {some_of(self._stored_targets) or 'none'}. "
                 "To store a column as a target, name it with --target when you ingest."
             )
-        position = self.target_names.index(name)
+        position = self._stored_targets.index(name)
         if "y" not in self._shapes:
             return self._read(f"y_{position}", str)
-        assert self.y is not None
-        return self.y if self.y.ndim == 1 else self.y[:, position]
+        return self._joint_targets.reshape(self.shape[0], -1)[:, position]
+
+    def with_targets(self, target_tasks: dict[str, Task | None], task: Task | None) -> "Store":
+        """Return a view whose ``y`` holds only these targets. ``column`` still finds the others."""
+        view = copy.copy(self)
+        view.target_tasks, view.target_names, view.task = target_tasks, list(target_tasks), task
+        for cached in ("y", "labelled"):
+            vars(view).pop(cached, None)
+        return view
 
     def _values(self, name: str, text_type: type) -> np.ndarray | None:
         return self._read(name, text_type) if name in self._shapes else None

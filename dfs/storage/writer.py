@@ -40,6 +40,7 @@ def write_store(dataset: Dataset, location: Location) -> Store:
             "arrays": shapes,
             "task": dataset.task,
             "targets": [{"name": name, "task": dataset.target_tasks.get(name)} for name in dataset.targets],
+            "groups_name": dataset.groups_name,
             "n_missing": _write_features(store, dataset),
             "notes": dataset.notes,
         }
@@ -117,9 +118,9 @@ def _write_features(store: ZarrStore, dataset: Dataset) -> int:
 
 def _is_sparse(X: Matrix) -> bool:
     """Tell whether X is mostly zeros. Anything else compresses too little to repay slower reads."""
-    columns = np.unique(np.linspace(0, X.shape[1] - 1, 256).astype(np.int64))
-    middle = X.shape[0] // 2
-    return bool((X.read(slice(middle, min(middle + 64, X.shape[0])), columns) == 0).mean() > 0.75)
+    row, column = (max(0, length // 2 - CHUNK // 2) for length in X.shape)
+    middle = X.read(slice(row, min(row + CHUNK, X.shape[0])), np.arange(column, min(column + CHUNK, X.shape[1])))
+    return bool((middle == 0).mean() > 0.75)
 
 
 def _tile_shape(X: Matrix) -> tuple[int, int]:

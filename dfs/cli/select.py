@@ -1,0 +1,35 @@
+"""`dfs select`."""
+
+from typing import Any
+
+import click
+
+from dfs.cli.inputs import input_options, opened_input
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="INPUT...")
+@click.option("--ranking", "ranking_path", required=True, metavar="FILE", help="A ranking written by `dfs rank`.")
+@click.option("-k", type=click.IntRange(min=1), metavar="N", help="How many to keep. By default, all in the ranking.")
+@click.option("-o", "--output", required=True, help="A store (.zarr), or a .csv, .tsv, .arff or .parquet file.")
+@input_options
+def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str, options: dict[str, Any]) -> None:
+    """Write the best features, best first, with the sample names, groups and targets."""
+    from dfs.errors import DfsError
+    from dfs.ingestion.selection import selected
+    from dfs.ranking_file import read_ranking
+    from dfs.storage.export import export, table_suffix
+    from dfs.storage.locations import Location
+    from dfs.storage.publish import check_destination
+
+    storage_options = options.get("storage_options")
+    destination = Location.of(output, storage_options)
+    if any(destination.is_same(Location.of(path)) for path in (*paths, ranking_path, options.get("labels")) if path):
+        raise DfsError(f"{destination} is an input of this command, and would be lost. Name another output.")
+    if table_suffix(destination) is None:
+        check_destination(destination)
+    ranking = read_ranking(ranking_path, storage_options)
+    with opened_input(paths, options, need_target=False) as store:
+        dataset = selected(store, ranking, k)
+        export(dataset, destination)
+    click.echo(f"Wrote {dataset.X.shape[0]:,} rows x {dataset.X.shape[1]:,} features to {destination}", err=True)

@@ -1,0 +1,128 @@
+"""Choosing the reader for a file or a container."""
+
+import os
+import re
+import shutil
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import DfsError
+from dfs.ingestion.readers.arrays import read_array, read_store, read_zarr
+from dfs.ingestion.request import Request
+from dfs.ingestion.table import Table
+from dfs.ingestion.text_file import TextFile
+from dfs.storage.locations import Location, PathLike
+from dfs.storage.store import UNFINISHED, Store, is_store, open_store
+
+# Readers are imported on use, because their libraries are slow to load or optional.
+_BINARY_READERS = {
+    ".npy": "arrays.read_npy",
+    ".npz": "arrays.read_npz",
+    ".mat": "arrays.read_mat",
+    **dict.fromkeys((".parquet", ".pq"), "frames.read_parquet"),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf", ".h5ad"), "hdf5.read_hdf5"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "excel.read_excel"),
+}
+_REFUSED = {
+    **dict.fromkeys((".pkl", ".pickle", ".joblib"), "is a pickle, which dfs never loads. Save it as Parquet or .npz"),
+    ".xls": "is in Excel's old format. Save it as .xlsx",
+    ".zip": "is an archive. Unpack it",
+}
+_PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine"}
+_SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
+
+
+def read_source(source: Any, request: Request) -> Table:
+    """Read a path, a URL or a container in memory."""
+    if isinstance(source, Store):
+        return read_store(source, request)
+    if isinstance(source, str | os.PathLike):
+        return _read_path(source, request)
+    name = "the labels" if request.is_labels else "the data"
+    if hasattr(source, "dims") and hasattr(source, "data"):  # xarray
+        source = source.data
+    if isinstance(source, list | tuple):
+        source = np.array(source, dtype=object)
+    if isinstance(source, dict) or (isinstance(source, np.ndarray) and source.dtype.kind in "OV"):
+        import pandas as pd
+
+        plain = isinstance(source, np.ndarray) and not source.dtype.names
+        source = pd.DataFrame(source).add_prefix("x" if plain else "")
+    if hasattr(source, "collect_batches") or hasattr(source, "columns"):
+        return _reader("frames.read_frame")(source, name, request)
+    if not (hasattr(source, "shape") and hasattr(source, "dtype")):
+        raise DfsError(f"Cannot ingest a {type(source).__name__}. Give a path, an array, a sparse matrix or a frame.")
+    return read_array(source, name, request)
+
+
+def _reader(name: str) -> Any:
+    module, function = name.split(".")
+    return getattr(import_module(f"dfs.ingestion.readers.{module}"), function)
+
+
+def _read_path(path: PathLike, request: Request) -> Table:
+    location = Location.of(path, request.storage_options)
+    source = os.fspath(path) if location.is_local else str(location)
+    suffix = os.path.splitext(source.rstrip("/"))[1].lower()
+    if suffix in _REFUSED:
+        raise DfsError(f"{source} {_REFUSED[suffix]}.")
+    with location.explaining("read"):
+        if not location.fs.exists(location.path):
+            raise DfsError(f"{source} does not exist. Check the path.")
+        is_folder = location.fs.isdir(location.path) and not location.path.startswith("http")
+        if is_folder and not (location.is_local and _BINARY_READERS.get(suffix) == "frames.read_parquet"):
+            return _read_folder(location, request)
+        local = location.path if is_folder else _local_file(location, request, suffix)
+    try:
+        if suffix in _BINARY_READERS:
+            return _reader(_BINARY_READERS[suffix])(local, source, request)
+        file = TextFile(local, source, request.encoding)
+        return _reader(_text_reader(file))(file, request)
+    except ModuleNotFoundError as error:
+        package = _PACKAGES.get(error.name or "", error.name)
+        raise DfsError(f"Reading {source} needs {package}. Install it with `pip install {package}`.") from None
+    except (DfsError, MemoryError):
+        raise
+    except Exception as error:  # Each library has exception classes of its own for a broken file.
+        raise DfsError(
+            f"{source} cannot be read ({type(error).__name__}: {error}). Check that it is complete and readable, and "
+            "that its suffix names its format."
+        ) from error
+
+
+def _read_folder(location: Location, request: Request) -> Table:
+    if is_store(location.path, location.options) or location.fs.exists((location / UNFINISHED).path):
+        return read_store(open_store(location.path, location.options), request)
+    if not any(location.fs.exists((location / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):
+        raise DfsError(f"{location} is a folder, but not a store. Name the files in it, as in {location}/*.csv.")
+    try:
+        return read_zarr(location, request)
+    except DfsError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise DfsError(f"The zarr metadata of {location} is damaged. Restore it from a copy.") from None
+
+
+def _local_file(location: Location, request: Request, suffix: str) -> str:
+    """Return a file that can be read twice, which a download or a pipe cannot."""
+    if location.is_local and os.path.isfile(location.path):
+        return location.path
+    copy = request.scratch_file() + suffix
+    with (
+        open(location.path, "rb") if location.is_local else location.fs.open(location.path) as original,
+        open(copy, "wb") as file,
+    ):
+        shutil.copyfileobj(original, file, 2**24)
+    return copy
+
+
+def _text_reader(file: TextFile) -> str:
+    """Go by content, not suffix: openSMILE writes ARFF to files named .csv, and svmlight has no suffix."""
+    texts = (text.lstrip()[:200] for _, text in file.lines())
+    # A row of svmlight that is all zeros has only its label, which tells nothing.
+    first = next((text for text in texts if text[0] not in "%#" and not re.fullmatch(r"[-+.\d]+\s*", text)), "")
+    if first.lower().startswith(("@relation", "@attribute")):
+        return "arff.read_arff"
+    return "svmlight.read_svmlight" if _SVMLIGHT_ROW.match(first) else "delimited.read_delimited"

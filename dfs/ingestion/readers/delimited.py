@@ -1,0 +1,148 @@
+"""CSV and its relatives, as people save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from dfs.errors import DfsError
+from dfs.ingestion import limits
+from dfs.ingestion.cells import Cells, split_exactly, split_quickly
+from dfs.ingestion.names import matching, tidy
+from dfs.ingestion.numbers import decimal_mark
+from dfs.ingestion.readers.header import find_header
+from dfs.ingestion.request import Request
+from dfs.ingestion.table import Table
+from dfs.ingestion.text_file import Line, TextFile
+from dfs.ingestion.text_table import Layout, read_text_table
+from dfs.ingestion.transpose import transposed
+
+_SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas may be decimal marks.
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 2**19
+
+
+def read_delimited(file: TextFile, request: Request) -> Table:
+    reader = _Reader(file, request)
+    table = read_text_table(Layout(file, reader.header.names, reader.rows, reader.split, reader.decimal), request)
+    table.untyped = True
+    if reader.header.n_titles:
+        table.notes.append(f"Skipped {reader.header.n_titles} line(s) above the table in {file.source}")
+    if not reader.header.present:
+        table.notes.append(f"{file.source} has no header, so its columns are x0, x1, ... (--header says otherwise)")
+    if reader.decimal == ",":
+        table.notes.append(f"Read decimal commas in {file.source}")
+    return transposed(table, list(reader.label_rows.values()), reader.decimal) if request.transpose else table
+
+
+def _sample(lines: Iterator[Line]) -> list[Line]:
+    sample, size = [], 0
+    for line in islice(lines, _SAMPLE_LINES):
+        sample.append(line)
+        size += len(line[1])
+        if size > _SAMPLE_CHARACTERS and sum(len(text) > len(line[1]) / 20 for _, text in sample) >= 3:
+            break
+    return sample
+
+
+def _find_separator(texts: list[str], source: str) -> str:
+    """Return the separator that occurs equally often in the most lines."""
+    if told := re.fullmatch(r'"?sep=(.)"?', texts[0]):
+        return told[1]
+    bare = [re.sub(r'"[^"]*"', "q", text) if '"' in text else text for text in texts]
+    agreement = {}
+    for separator in _SEPARATORS:
+        counts = Counter(text.count(separator) for text in bare if separator in text)
+        limits.check_shape(source, max(counts, default=0) + 1)
+        if counts.total() * 2 >= len(bare):
+            agreement[separator] = max(counts.values())
+    if agreement:
+        return max(agreement, key=agreement.__getitem__)
+    limits.check_shape(source, max(text.count(" ") for text in bare) + 1)
+    return " " if sum(" " in text.strip() for text in bare) >= max(len(bare) * 0.8, 1) else ","
+
+
+class _Reader:
+    def __init__(self, file: TextFile, request: Request) -> None:
+        self.file, self.request = file, request
+        texts = [text for _, text in _sample(file.lines())]
+        if not texts:
+            raise DfsError(f"{file.source} is empty.")
+        self.separator = _find_separator(texts, file.source)
+        single_quoted = re.match(f"'[^']*'{re.escape(self.separator)}", texts[-1]) and '"' not in "".join(texts)
+        self.quote = "'" if single_quoted else '"'  # openSMILE quotes names that way.
+        sample = _sample(self._records())
+        if not sample:
+            raise DfsError(f"{file.source} has no rows of data.")
+        rows = [self._fields(line) for line in sample]
+        self.header = find_header(rows, request, file.source)
+        self.first_line = sample[self.header.n_titles][0] + self.header.present
+        self.above = {text for number, text in sample if number < self.first_line}
+        data = rows[self.header.n_titles + self.header.present :]
+        cells = chain.from_iterable(row[:: 1 + len(row) * len(data) // 20_000] for row in data)
+        self.decimal = request.decimal or decimal_mark(cells, file.source)
+        self.label_rows: dict[int, list[str]] = {}  # By line: the targets and groups of a transposed file.
+
+    def _records(self) -> Iterator[Line]:
+        """Yield the rows that hold anything, with the lines of a quoted line break joined."""
+        lines, padding = self.file.lines(), f'{self.separator} \t"\x1a'
+        for number, text in lines:
+            if '"' in text and text.count('"') % 2 and self.quote == '"':
+                text = self._whole_record((number, text), lines)
+            is_comment = text[0] == "#" and self.separator not in text
+            if not is_comment and (text[0] not in padding or text.strip(padding)):
+                yield number, text
+
+    def _whole_record(self, first: Line, rest: Iterator[Line]) -> str:
+        taken: list[str] = []
+
+        def take() -> Iterator[str]:
+            for _, text in chain([first], rest):
+                taken.append(text)
+                yield text
+            raise csv.Error
+
+        self._parse(first[0], take())
+        return "\n".join(taken)
+
+    def _parse(self, number: int, texts: Iterator[str]) -> list[str]:
+        try:
+            return next(csv.reader(texts, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True))
+        except csv.Error:
+            raise self.file.error(
+                number,
+                f"a quote is never closed, or a cell is longer than {csv.field_size_limit():,} characters. Repair it.",
+            ) from None
+
+    def _fields(self, line: Line) -> list[str]:
+        return self._parse(line[0], iter([line[1].strip() if self.separator == " " else line[1]]))
+
+    def rows(self) -> Iterator[Line]:
+        wanted = self.request.targets + self.request.groups if self.request.transpose else ()
+        lengths = {len(text) + extra for text in self.above for extra in (0, 1)}
+        for number, text in self._records():
+            # Appending one file to another repeats the header, and perhaps the byte-order mark.
+            if number < self.first_line or (len(text) in lengths and text.lstrip("\ufeff") in self.above):
+                continue
+            if wanted and matching(wanted, [self._unquote(text.partition(self.separator)[0])]):
+                cells = split_exactly([(number, text)], self._padded_fields, len(self.header.names), self.file)
+                self.label_rows[number] = [tidy(cell) for cell in cells.to_pylist()]
+            else:
+                yield number, text
+
+    def split(self, block: list[Line]) -> Cells:
+        width = len(self.header.names)
+        if (texts := split_quickly(block, self.separator, width, self.quote)) is not None:
+            return Cells.dense(texts, block, self._unquote)
+        return Cells.dense(split_exactly(block, self._padded_fields, width, self.file), block)
+
+    def _padded_fields(self, line: Line) -> list[str]:
+        fields = self._fields(line)
+        lacking = self.header.names[len(fields) :]
+        return fields if any(lacking) else fields + lacking
+
+    def _unquote(self, cell: str) -> str:
+        cell = cell.strip()
+        quoted = len(cell) > 1 and cell[0] == cell[-1] == self.quote
+        return cell[1:-1].replace(self.quote * 2, self.quote) if quoted else cell

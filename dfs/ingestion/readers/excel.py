@@ -1,0 +1,36 @@
+"""Excel workbooks. A sheet is as untidy as a CSV file, so it is read as one."""
+
+import csv
+from dataclasses import replace
+
+from dfs.errors import DfsError, some_of
+from dfs.ingestion import limits
+from dfs.ingestion.names import matching
+from dfs.ingestion.readers.delimited import read_delimited
+from dfs.ingestion.request import Request
+from dfs.ingestion.table import Table
+from dfs.ingestion.text_file import TextFile
+
+
+def read_excel(path: str, source: str, request: Request) -> Table:
+    from python_calamine import CalamineWorkbook
+
+    limits.check_archive(source, path)
+    with CalamineWorkbook.from_path(path) as workbook:
+        names = workbook.sheet_names
+        asked = [names[index] for index in matching([request.key], names)] if request.key else names
+        sheets = [sheet for name in asked if (sheet := workbook.get_sheet_by_name(name)).height]
+    if len(sheets) != 1:
+        raise DfsError(f"{source} has the sheets {some_of(names)}. Name one that holds a table with --key.")
+    copy = request.scratch_file()
+    with open(copy, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t")
+        for row in sheets[0].to_python(skip_empty_area=False):
+            writer.writerow(_cell_text(cell) for cell in row[sheets[0].start[1] :])  # type: ignore[index]
+    # Excel's own numbers are written with a point here, whatever the user's language shows.
+    return read_delimited(TextFile(copy, source), replace(request, decimal=None))
+
+
+def _cell_text(cell: object) -> str:
+    """Keep each row on one line, so that line numbers in messages are row numbers."""
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).splitlines())

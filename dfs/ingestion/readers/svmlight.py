@@ -1,0 +1,57 @@
+"""svmlight and LIBSVM files, through scikit-learn's parser, a block at a time."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import DfsError
+from dfs.ingestion import limits
+from dfs.ingestion.columns import Column
+from dfs.ingestion.matrices import Remapped
+from dfs.ingestion.request import Request
+from dfs.ingestion.spool import Spool
+from dfs.ingestion.table import Table
+from dfs.ingestion.text_file import Line, TextFile, blocks_of
+
+
+def read_svmlight(file: TextFile, request: Request) -> Table:
+    """Features are named by their index in the file, which counts from 1 unless an index 0 occurs."""
+    if request.transpose:
+        raise DfsError(f"{file.source} is svmlight, whose rows are always samples. Leave out --transpose.")
+    spool, labels, queries, first, width = Spool(request.scratch_file()), [], [], 1, 0
+    for block in blocks_of(line for line in file.lines() if not line[1].lstrip().startswith("#")):
+        X, y, query = _parse(block, file)
+        first, width = min(first, X.indices.min(initial=1)), max(width, X.shape[1])
+        limits.check_shape(file.source, width)
+        spool.append(X)
+        labels.append(y)
+        queries.append(query)
+    table = Table(
+        file.source,
+        [str(index) for index in range(first, width)],
+        Remapped(spool.finish(width), np.arange(first, width)),
+        vectors={"label": Column(np.concatenate(labels), untyped=True)},
+        default_targets=["label"],
+        absent_is_zero=True,
+    )
+    if sum(map(len, queries)) == table.n_rows:
+        table.vectors["qid"], table.default_groups = Column.of(np.concatenate(queries)), "qid"
+    return table
+
+
+def _parse(block: list[Line], file: TextFile) -> tuple[Any, np.ndarray, np.ndarray]:
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        return load_svmlight_file(
+            io.BytesIO("\n".join(text for _, text in block).encode()), zero_based=True, query_id=True
+        )
+    except (ValueError, OverflowError) as error:
+        if len(block) == 1:
+            problem = f"expected one numeric label, then index:value with rising indices ({error}). Repair the row."
+            raise file.error(block[0][0], problem) from None
+        # The parser does not say which line it refused.
+        _parse(block[: len(block) // 2], file)
+        _parse(block[len(block) // 2 :], file)
+        raise

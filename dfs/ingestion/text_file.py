@@ -1,0 +1,92 @@
+"""The lines of a text file, possibly compressed, within the limits."""
+
+import codecs
+import io
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from fsspec.compression import compr
+from tqdm import tqdm
+
+from dfs.errors import DfsError
+from dfs.ingestion import limits
+
+Line = tuple[int, str]  # Its number, from 1, and its text.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+BLOCK_CHARACTERS = 2**22
+_READ_CHARACTERS = 2**18
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """``source`` is the file's name in messages."""
+
+    path: str
+    source: str
+    encoding: str | None = None
+
+    def lines(self) -> Iterator[Line]:
+        """Yield the lines that are not blank."""
+        number, length, pieces = 0, 0, []
+        for text in self._texts():
+            first, *others = text.split("\n")
+            pieces.append(first)
+            length += len(first)
+            if length > limits.MAX_LINE_LENGTH:
+                raise self.error(
+                    number + 1,
+                    f"the line is longer than the limit of {limits.MAX_LINE_LENGTH:,} characters. Check that the file "
+                    "is a table with one row per line.",
+                )
+            if others:
+                complete = ["".join(pieces), *others[:-1]]
+                yield from (line for line in enumerate(complete, number + 1) if line[1] and not line[1].isspace())
+                number, length, pieces = number + len(complete), len(others[-1]), others[-1:]
+
+    def error(self, line: int, problem: str) -> DfsError:
+        return DfsError(f"{self.source}, line {line}: {problem}")
+
+    def _texts(self) -> Iterator[str]:
+        decompress = compr[COMPRESSIONS.get(os.path.splitext(self.source)[1].lower())]
+        size, expanded = os.path.getsize(self.path), 0
+        with (
+            open(self.path, "rb") as raw,
+            io.TextIOWrapper(decompress(raw, mode="rb"), encoding=self._codec()) as file,
+            tqdm(None, "Reading", size, leave=False, unit="B", unit_scale=True, delay=1, disable=None) as progress,
+        ):
+            try:
+                while text := file.read(_READ_CHARACTERS):
+                    if "\0" in text:
+                        raise UnicodeError
+                    expanded += len(text)
+                    limits.check_expansion(self.source, raw.tell(), expanded)
+                    progress.update(raw.tell() - progress.n)
+                    yield text
+            except UnicodeError:
+                raise DfsError(
+                    f"{self.source} is not {self.encoding or 'UTF-8'} text: it is binary, holds NUL bytes or has "
+                    "another encoding. If Excel saved it, give --encoding cp1252 for CSV or --encoding utf-16 for "
+                    "Unicode Text, or save it as CSV UTF-8. A binary format needs its usual suffix, such as .xlsx."
+                ) from None
+        yield "\n"
+
+    def _codec(self) -> str:
+        try:
+            name = codecs.lookup(self.encoding or "utf-8").name
+        except LookupError:
+            raise DfsError(f"The encoding {self.encoding!r} is unknown. Give one such as cp1252 or utf-16.") from None
+        return "utf-8-sig" if name == "utf-8" else name
+
+
+def blocks_of(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    """Group lines into blocks of a few megabytes."""
+    block, size = [], 0
+    for line in lines:
+        block.append(line)
+        size += len(line[1]) + 64
+        if size >= BLOCK_CHARACTERS:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block

@@ -1,0 +1,214 @@
+"""From the cells of a text file to a Table: which columns hold numbers, and their values."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dfs.errors import DfsError, some_of
+from dfs.ingestion import limits
+from dfs.ingestion.cells import Cells
+from dfs.ingestion.columns import Levels
+from dfs.ingestion.names import fold, matching, tidy
+from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
+from dfs.ingestion.request import Request
+from dfs.ingestion.spool import Spool
+from dfs.ingestion.table import DROPPED, FREE_TEXT, IDENTIFIERS, UNNAMED_AND_EMPTY, Table
+from dfs.ingestion.text_file import Line, TextFile, blocks_of
+from dfs.storage.spreadsheet import unescape
+
+_THREADS = 2
+
+
+@dataclass
+class Layout:
+    """How a format's rows are found and cut, and what its header declares about the columns."""
+
+    file: TextFile
+    names: list[str]
+    rows: Callable[[], Iterator[Line]]
+    split: Callable[[list[Line]], Cells]
+    decimal: str = "."
+    sparse: bool = False
+    numeric: set[int] = field(default_factory=set)
+    indicators: set[int] = field(default_factory=set)  # Declared as {0,1}, and so already numbers.
+    text: set[int] = field(default_factory=set)
+    nominal: dict[int, list[str]] = field(default_factory=dict)
+    left_out: dict[int, str] = field(default_factory=dict)
+
+
+def read_text_table(layout: Layout, request: Request) -> Table:
+    """Read all rows. A column of undeclared type holds text if it has more words than numbers."""
+    first = next(blocks_of(layout.rows()), None)
+    if first is None:
+        raise DfsError(f"{layout.file.source} has no rows of data.")
+    reading = _Reading(layout, request)
+    reading.count(reading.parse(first))
+    # A first block may mislead. Reading again then makes the result independent of where blocks end.
+    while True:
+        reading = _Reading(layout, request, reading.mostly_words())
+        reading.read_all()
+        reading.refuse_mistyped()
+        if (reading.mostly_words() == reading.guessed_text).all():
+            return reading.table()
+
+
+@dataclass(frozen=True)
+class _Block:
+    cells: Cells
+    values: np.ndarray
+    words: np.ndarray  # The cells that are neither numbers nor missing.
+    n_numbers: np.ndarray  # Per column.
+
+
+class _Reading:
+    """One pass over the file. ``parse`` changes nothing, so several threads run it at once."""
+
+    def __init__(self, layout: Layout, request: Request, guessed_text: np.ndarray | None = None) -> None:
+        self.layout, self.request, self.names = layout, request, layout.names
+        self.width = len(self.names)
+        self.left_out = layout.left_out | dict.fromkeys(request.dropped_columns(self.names), DROPPED)
+        self.naming = request.naming_columns(self.names) | ({0} if request.transpose else set())
+        self.categorical = set(matching(request.categorical, self.names))
+        # A declared attribute that happens to be called "end", say a word in a bag of words, is a feature.
+        declared = layout.nominal.keys() | layout.indicators | (layout.numeric if layout.sparse else set())
+        self.naming -= declared - set(matching(request.ids + request.groups, self.names))
+        self.needed = self.naming | self.categorical | {*matching(request.targets, self.names), self.width - 1}
+
+        known_text = (layout.text | layout.nominal.keys() | self.naming | self.categorical) - self.left_out.keys()
+        self.undecided = ~self._mask(known_text | self.left_out.keys())
+        self.guessed_text = self._mask(set()) if guessed_text is None else guessed_text
+        self.is_text = self._mask(known_text) | self.guessed_text
+        self.levels = {column: self._new_levels(column) for column in np.flatnonzero(self.is_text).tolist()}
+        self.needed |= set(sorted(self.levels.keys() - self.naming)[:1])  # It may name the rows.
+        self.n_numbers, self.n_words = np.zeros((2, self.width), np.int64)
+        self.first_words: dict[int, tuple[int, str]] = {}
+        self.spool = Spool(request.scratch_file())
+
+    def _mask(self, columns: set[int]) -> np.ndarray:
+        mask = np.zeros(self.width, bool)
+        mask[list(columns)] = True
+        return mask
+
+    def _new_levels(self, column: int) -> Levels:
+        if column in self.layout.nominal:
+            return Levels(self.layout.nominal[column], declared=True)
+        # In a sparse file, code 0 stands for every omitted cell.
+        return Levels(["0"] if self.layout.sparse else [], declared=column in self.categorical)
+
+    def read_all(self) -> None:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            pending: deque[Future[_Block]] = deque()
+            for lines in blocks_of(self.layout.rows()):
+                pending.append(pool.submit(self.parse, lines))
+                if len(pending) > _THREADS:
+                    self.keep(pending.popleft().result())
+            while pending:
+                self.keep(pending.popleft().result())
+
+    def parse(self, lines: list[Line]) -> _Block:
+        cells = self.layout.split(lines)
+        decimal, grouped = self.layout.decimal, self.request.decimal is not None
+        values, words = parse_numbers(
+            cells.texts, (self.undecided & ~self.guessed_text)[cells.columns], decimal, grouped=grouped
+        )
+        if self.guessed_text.any():
+            # Apart, so that labels such as S01 do not send the whole block down the slow path.
+            among = np.flatnonzero(self.guessed_text[cells.columns])
+            values[among], more = parse_numbers(cells.texts.take(among), among >= 0, decimal, grouped=grouped)
+            words = np.concatenate([words, among[more]])
+        if self.layout.sparse:
+            n_numbers = np.bincount(cells.columns[~np.isnan(values)], minlength=self.width)
+        else:
+            n_numbers = len(lines) - np.isnan(values).reshape(-1, self.width).sum(axis=0, dtype=np.int32)
+        return _Block(cells, values, words, n_numbers)
+
+    def count(self, block: _Block) -> None:
+        self.n_numbers += block.n_numbers
+        columns, first, counts = np.unique(block.cells.columns[block.words], return_index=True, return_counts=True)
+        new = self.n_words[columns] == 0
+        for column, cell in zip(columns[new].tolist(), block.words[first[new]].tolist(), strict=True):
+            self.first_words[column] = (block.cells.line_of(cell), block.cells.text_of(cell))
+        self.n_words[columns] += counts
+
+    def keep(self, block: _Block) -> None:
+        cells, values = block.cells, block.values
+        self.count(block)
+        self._encode_text(cells, values)
+        if np.isinf(values).any():
+            cell = int(np.isinf(values).argmax())
+            raise self._error(
+                cells.line_of(cell),
+                cells.columns[cell],
+                f"{cells.text_of(cell)!r} is infinite. Replace it, leave the cell empty, or --drop the column.",
+            )
+        if self.layout.sparse:
+            from scipy.sparse import csr_array
+
+            self.spool.append(csr_array((values, cells.columns, cells.starts), (len(cells.lines), self.width)))
+        else:
+            self.spool.append(values.reshape(-1, self.width))
+
+    def _encode_text(self, cells: Cells, values: np.ndarray) -> None:
+        among = np.flatnonzero(self.is_text[cells.columns])
+        encoded = cells.texts.take(among).dictionary_encode()
+        texts = [unescape(tidy(cells.unquote(text))) for text in encoded.dictionary.to_pylist()]
+        pairs = cells.columns[among] * len(texts) + encoded.indices.to_numpy()
+        distinct, first, inverse, counts = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
+        codes = [
+            self._code(pair // len(texts), texts[pair % len(texts)], count, cells, cell)
+            for pair, count, cell in zip(distinct.tolist(), counts.tolist(), among[first].tolist(), strict=True)
+        ]
+        values[among] = np.array(codes, np.float64)[inverse]
+
+    def _code(self, column: int, text: str, count: int, cells: Cells, cell: int) -> float:
+        levels = self.levels[column]
+        if text not in levels.codes:
+            verbatim = column in self.categorical or (column == 0 and self.request.transpose)
+            if text in ("", "?") or (not verbatim and text.lower() in MISSING_ANYWHERE):
+                return np.nan
+            if column in self.layout.nominal:
+                alike = [name for name in levels.codes if fold(name) == fold(text)]
+                if len(alike) != 1:
+                    problem = (
+                        f"{text!r} is not among the declared values {some_of(levels.codes)}. Correct or declare it."
+                    )
+                    raise self._error(cells.line_of(cell), column, problem)
+                text = alike[0]
+            elif len(levels.codes) > limits.MAX_CATEGORIES and column not in self.needed:
+                self.left_out[column], self.is_text[column] = FREE_TEXT, False  # Keeping it would only fill memory.
+                return np.nan
+        return levels.add(text, count)
+
+    def mostly_words(self) -> np.ndarray:
+        return (self.n_words > self.n_numbers) & ~self._mask(self.layout.numeric | self.layout.indicators)
+
+    def refuse_mistyped(self) -> None:
+        mistyped = np.flatnonzero((self.n_words > 0) & ~self.mostly_words()).tolist()
+        if mistyped:
+            column = min(mistyped, key=lambda column: self.first_words[column][0])
+            line, text = self.first_words[column]
+            marks = " If the commas and points are right, give the decimal mark with --decimal." * (
+                "," in text or "." in text
+            )
+            raise self._error(
+                line,
+                column,
+                f"{text[:60]!r} is not a number, but the column holds numbers. Correct the cell, leave it empty if it "
+                f"is missing, or name the column with --categorical or --drop.{marks}",
+            )
+
+    def _error(self, line: int, column: int, problem: str) -> DfsError:
+        return DfsError(
+            f"{self.layout.file.source}, line {line}, column {column + 1} ({self.names[column]!r}): {problem}"
+        )
+
+    def table(self) -> Table:
+        empty = np.flatnonzero(self.undecided & (self.n_numbers + self.n_words == 0)).tolist()
+        left_out = {column: UNNAMED_AND_EMPTY for column in empty if not self.names[column]}
+        left_out |= dict.fromkeys(self.naming, IDENTIFIERS) | self.left_out
+        names = [name or ("" if column in left_out else f"x{column}") for column, name in enumerate(self.names)]
+        values = self.spool.finish(self.width)
+        return Table(self.layout.file.source, names, values, self.levels, left_out=left_out, from_text=True)

@@ -1,0 +1,140 @@
+"""Writing a dataset as a store or as a table, by the output's suffix, a block of rows at a time."""
+
+import csv
+import gzip
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import IO, Any
+
+import numpy as np
+
+from dfs.errors import DfsError
+from dfs.storage.atomic import atomic_output
+from dfs.storage.dataset import Dataset, spans
+from dfs.storage.locations import Location
+from dfs.storage.spreadsheet import escape
+from dfs.storage.store import is_present
+from dfs.storage.writer import CHUNK, write_store
+
+_BLOCK_CELLS = 2**23
+_STORE_SUFFIXES = ("", ".zarr")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".arff", ".csv.gz", ".tsv.gz", ".arff.gz", ".parquet")
+_ARFF_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "\\%"})
+
+
+def table_suffix(location: Location) -> str | None:
+    """Return the suffix of a table, or None for a store."""
+    name = os.path.basename(str(location)).lower()
+    suffix = next((suffix for suffix in _TABLE_SUFFIXES if name.endswith(suffix)), None)
+    if suffix is None and os.path.splitext(name)[1] not in _STORE_SUFFIXES:
+        raise DfsError(f"Cannot tell what to write to {location}. End its name in .zarr, {', '.join(_TABLE_SUFFIXES)}.")
+    return suffix
+
+
+def export(dataset: Dataset, location: Location) -> None:
+    """Write the sample names, the features, the groups and the targets, in that order."""
+    suffix = table_suffix(location)
+    if suffix is None:
+        write_store(dataset, location)
+        return
+    with atomic_output(location.path, "wb", location.options) as file:
+        if suffix == ".parquet":
+            _write_parquet(_Rows(dataset), file)
+            return
+        with (
+            gzip.GzipFile("", "wb", 6, file) if suffix.endswith(".gz") else nullcontext(file) as binary,
+            io.TextIOWrapper(binary, encoding="utf-8", newline="") as text,
+        ):
+            if suffix.startswith(".arff"):
+                _write_arff(_Rows(dataset), text)
+            else:
+                _write_delimited(_Rows(dataset), text, "\t" if suffix.startswith(".tsv") else ",")
+
+
+class _Rows:
+    """A dataset as one table: ``before`` and ``after`` are the columns on either side of the features."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.before = [] if dataset.sample_ids is None else [dataset.sample_ids]
+        self.after = ([] if dataset.groups is None else [dataset.groups]) + list(dataset.targets.values())
+        self.names = [*dataset.feature_names, *dataset.targets]
+        if dataset.groups is not None:
+            self.names.insert(dataset.X.shape[1], self._unused(dataset.groups_name))
+        if self.before:
+            self.names.insert(0, self._unused("name"))
+
+    def _unused(self, name: str) -> str:
+        return self._unused(f"{name}_") if name in self.names else name
+
+    def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        n_rows, width = self.dataset.X.shape
+        step = max(1, min(_BLOCK_CELLS // width, 2**17))
+        for rows in spans(n_rows, step - step % CHUNK or step):
+            yield rows, self.dataset.X.read(rows, np.arange(width))
+
+    def cells(self, quote: Callable[[str], str], missing: str) -> Iterator[list[str]]:
+        """Yield each row as text."""
+        for rows, block in self.blocks():
+            sides = [column[rows].tolist() for column in self.before + self.after]
+            for values, *side in zip(block, *sides, strict=True):
+                row = side[: len(self.before)] + values.tolist() + side[len(self.before) :]
+                yield [_cell(value, quote, missing) for value in row]
+
+
+def _cell(value: str | float, quote: Callable[[str], str], missing: str) -> str:
+    """Numbers get the fewest digits that read back as the same float64, and booleans become 0 and 1."""
+    if isinstance(value, str):
+        return quote(value) if value else missing
+    return missing if value != value else repr(value + 0).removesuffix(".0")
+
+
+def _write_delimited(table: _Rows, file: IO[str], separator: str) -> None:
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer.writerow(map(escape, table.names))
+    writer.writerows(table.cells(escape, missing=""))
+
+
+def _write_arff(table: _Rows, file: IO[str]) -> None:
+    def quote(text: str) -> str:
+        return f"'{text.translate(_ARFF_ESCAPES)}'"
+
+    def kind(values: np.ndarray, is_classes: bool) -> str:
+        if not is_classes:
+            return "numeric" if values.dtype.kind in "biuf" else "string"
+        classes = np.unique(values[is_present(values)]).tolist()
+        return "{" + ",".join(_cell(each, quote, "?") for each in classes) + "}"
+
+    dataset = table.dataset
+    kinds = ["string"] * len(table.before) + ["numeric"] * dataset.X.shape[1]
+    kinds += [] if dataset.groups is None else [kind(dataset.groups, is_classes=False)]
+    kinds += [kind(values, dataset.target_tasks[name] == "classification") for name, values in dataset.targets.items()]
+    file.write("@relation dfs_selection\n\n")
+    file.writelines(f"@attribute {quote(name)} {each}\n" for name, each in zip(table.names, kinds, strict=True))
+    file.write("\n@data\n")
+    file.writelines(",".join(row) + "\n" for row in table.cells(quote, missing="?"))
+
+
+def _write_parquet(table: _Rows, file: IO[bytes]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    def side(columns: list[np.ndarray], rows: slice) -> list[Any]:
+        types = [None if column.dtype.kind in "biuf" else pa.string() for column in columns]
+        return [
+            pa.array(column[rows], kind, mask=~is_present(column[rows]))
+            for column, kind in zip(columns, types, strict=True)
+        ]
+
+    def batches() -> Iterator[Any]:
+        for rows, block in table.blocks():
+            features = [pa.array(column) for column in block.T.astype(table.dataset.X.dtype, order="C")]
+            yield pa.record_batch(side(table.before, rows) + features + side(table.after, rows), table.names)
+
+    first = next(rest := batches())
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_batch(first)
+        for batch in rest:
+            writer.write_batch(batch)
