@@ -1,0 +1,66 @@
+"""``n_features_to_select="auto"``: the smallest size within one standard error of the best."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from dfs.engine.dataset import Dataset
+from dfs.engine.executor import Executor
+from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes, rank_rows
+from dfs.validation.folds import make_folds, sample_rows, varies
+from dfs.validation.learners import LinearOrGaussian
+from dfs.validation.metrics import Scorer
+from dfs.validation.sizes import size_grid, tune, within_one_error
+
+logger = logging.getLogger(__name__)
+
+_N_FOLDS = 5
+_MOST_FEATURES = 1000
+_STEPS = (1, 1.5, 2, 3, 5, 7)
+_MOST_ROWS = 8000  # that the learner trains on; rankings use all training rows
+_ENOUGH_HELD_ROWS = 4000
+_ENOUGH_HELD_GROUPS = 20
+
+
+def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
+    """Cross-validate the selector on placed data, by group if it has groups, and return the size to keep.
+
+    Each fold ranks its own training rows. Sizes are scored by UAR or R^2, with the better of a linear and a
+    Gaussian kernel model.
+    """
+    (n_rows, n_features), target, seed = data.source.shape, data.target, selector._seed()
+    rows = np.arange(n_rows)
+    folds, n_held, held_groups = [], 0, set()
+    for fold in make_folds(target, data.groups, rows, _N_FOLDS, seed):
+        if not varies(target, fold.train):
+            continue
+        folds.append(fold)
+        n_held += len(fold.held)
+        held_groups.update((fold.held if data.groups is None else data.groups[fold.held]).tolist())
+        if n_held >= _ENOUGH_HELD_ROWS and len(held_groups) >= _ENOUGH_HELD_GROUPS:
+            break  # on a tall table, further rankings would cost much and add little
+    if not folds or not varies(target, np.concatenate([fold.held for fold in folds])):
+        size = min(n_features, n_rows, _MOST_FEATURES)
+        logger.warning(f"Too few rows or groups can be held out to choose a size. Keeping {size:,} features.")
+        return size
+
+    splits = [
+        fold._replace(
+            train=sample_rows(target, fold.train, _MOST_ROWS, seed),
+            held=sample_rows(target, fold.held, _ENOUGH_HELD_ROWS, seed),
+        )
+        for fold in folds
+    ]
+    learner = LinearOrGaussian()
+    sizes = affordable(executor, learner, most_rows(splits), size_grid(n_features, _MOST_FEATURES, _STEPS))
+    trials = [
+        Trial(split, rank_rows(selector, executor, data, fold.train, sizes[-1]).columns, sizes)
+        for fold, split in zip(folds, splits, strict=True)
+    ]
+    predictions = np.concatenate(list(predict_sizes(executor, data, learner, trials)), axis=2)
+    scorer = Scorer(target, np.concatenate([split.held for split in splits]), data.groups, data.weights)
+    metric = "r2" if target.classes is None else "uar"
+    size = sizes[within_one_error(metric, tune(scorer, metric, predictions)[1])]
+    logger.info(f"Chose {size:,} features: the fewest within one standard error of the best, of up to {sizes[-1]:,}.")
+    return size

@@ -1,0 +1,1 @@
+"""Scoring on held-out rows: what automatic size and `dfs.evaluate` share."""

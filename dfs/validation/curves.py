@@ -1,0 +1,106 @@
+"""Rank on training rows once, then predict held-out rows from the best columns, at every size.
+
+Only the chosen columns are ever put together, and only by tasks.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from dfs.engine.dataset import Dataset
+from dfs.engine.executor import Executor, Handle, Task
+from dfs.engine.job import Status
+from dfs.engine.source import Piece, Source
+from dfs.kernels import moments
+from dfs.planning.geometry import SLAB, batches
+from dfs.validation.folds import Split
+from dfs.validation.learners import Learner
+
+
+class Selection(NamedTuple):
+    """The top of a ranking."""
+
+    columns: np.ndarray  # best first
+    own_size: int | None  # for methods that find their own
+
+
+class Trial(NamedTuple):
+    """Sets of columns to learn from, each the first few of ``columns``."""
+
+    split: Split
+    columns: np.ndarray
+    sizes: Sequence[int]
+
+
+def rank_rows(selector: Any, executor: Executor, data: Dataset, rows: np.ndarray, depth: int) -> Selection:
+    """Fit a copy of ``selector`` on ``rows`` of placed data, and return at least its ``depth`` best columns."""
+    fitted = clone(selector)
+    overrides = {"n_features_to_select": depth, "scheduler": executor, "checkpoint": None, "verbose": False}
+    fitted.set_params(**{name: value for name, value in overrides.items() if name in fitted.get_params(deep=False)})
+    fitted.fit(data if len(rows) == data.source.shape[0] else data.take(rows))
+    best = np.flatnonzero((fitted.ranking_ <= max(depth, fitted.own_size_ or 0)) & (fitted._status != Status.EXCLUDED))
+    return Selection(best[np.argsort(fitted.ranking_[best])], fitted.own_size_)
+
+
+def most_rows(splits: Sequence[Split]) -> int:
+    """Return the most rows that a learner's task would hold."""
+    return max(len(split.train) + len(split.held) for split in splits)
+
+
+def affordable(executor: Executor, learner: Learner, n_rows: int, sizes: Sequence[int]) -> list[int]:
+    """Return those of the rising ``sizes`` that fit a task, and refuse if none does."""
+    fitting = [size for size in sizes if learner.memory(n_rows, size) <= executor.task_memory] or [sizes[0]]
+    what = f"Learning from {n_rows:,} rows of {fitting[-1]:,} features"
+    executor.require(learner.memory(n_rows, fitting[-1]), what, "evaluate with smaller sizes or a smaller max_rows")
+    return fitting
+
+
+def standardized(raw: np.ndarray, n_train: int) -> np.ndarray:
+    """Scale and impute all rows by the statistics of the first ``n_train``. A column constant in those becomes 0."""
+    found = moments.block_moments(raw[:n_train], 0, None)
+    spread = np.sqrt(found.squares / n_train)
+    return moments.standardize(raw, found.mean, np.where(spread > 0, spread, np.inf), has_missing=True)
+
+
+def training_target(data: Dataset, split: Split) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the targets and weights of a split's training rows, with classes numbered as in the whole data."""
+    return data.target.values[split.train], None if data.weights is None else data.weights[split.train]
+
+
+def predict_sizes(executor: Executor, data: Dataset, learner: Learner, trials: Sequence[Trial]) -> Iterator[np.ndarray]:
+    """Yield each trial's predictions, of shape (n_sizes, n_settings, n_held, ...)."""
+    # Enough trials at once to keep the workers busy, and few enough that their columns take little room.
+    for wave in batches(trials, executor.n_threads):
+        tasks = [task for trial in wave for task in _tasks(executor, data, learner, trial)]
+        results = executor.map("learn", _predict, tasks)
+        yield from [np.stack([next(results) for _ in trial.sizes]) for trial in wave]
+
+
+def _tasks(executor: Executor, data: Dataset, learner: Learner, trial: Trial) -> list[Task]:
+    rows, columns = np.concatenate(trial.split), np.sort(trial.columns)
+    blocks = _extract(executor, data.source, np.sort(rows), columns)
+    row_places, column_places = np.argsort(np.argsort(rows)), np.searchsorted(columns, trial.columns)
+    target = training_target(data, trial.split)
+    return [(learner, blocks, row_places, column_places[:size], *target) for size in trial.sizes]
+
+
+def _extract(executor: Executor, source: Source, rows: np.ndarray, columns: np.ndarray) -> list[list[Handle]]:
+    """Cut out sorted rows and columns slab by slab, so that no task needs much of the table."""
+    row_runs, column_runs = (np.split(i, np.flatnonzero(np.diff(i // SLAB)) + 1) for i in (rows, columns))
+    tasks = [(source.piece(r, c),) for r in row_runs for c in column_runs]
+    handles = executor.hold("read columns", Piece.load, tasks)
+    return [[next(handles) for _ in column_runs] for _ in row_runs]
+
+
+def _predict(
+    learner: Learner,
+    blocks: list[list[np.ndarray]],
+    rows: np.ndarray,
+    columns: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+) -> np.ndarray:
+    Z = standardized(np.vstack([np.hstack(run)[:, columns] for run in blocks])[rows], len(y))
+    return learner.predict(Z[: len(y)], y, weights, Z[len(y) :])
