@@ -1,0 +1,151 @@
+"""Kernel extreme learning machines, the thesis's learners."""
+
+from typing import Any, Self
+
+import numpy as np
+import psutil
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dfs.errors import DfsError, readable_size
+from dfs.estimators.parameters import check_choice, check_number
+from dfs.kernels.tiled_ridge import ridge_memory, solve_ridge, tiles
+
+_FEATURES = {"accept_sparse": "csr", "dtype": np.float64}
+
+
+class _KernelELM(BaseEstimator):
+    """Kernel ridge regression without an intercept. scikit-learn's own holds several whole kernel matrices."""
+
+    def __init__(self, *, C: float = 1.0, kernel: str = "rbf", sigma: float | None = None) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.sigma = sigma
+
+    def _fit_targets(self, X: Any, targets: np.ndarray) -> Self:
+        check_number("C", self.C, positive=True)
+        if check_choice("kernel", self.kernel, "linear", "rbf") == "rbf":
+            self._fit_rbf(X, targets)
+        elif X.shape[1] < X.shape[0]:  # the same weights as eq. 2.23, from the smaller system
+            self.coef_ = self._solve(linear_kernel, X.T, X.T @ targets).T
+        else:
+            self.coef_ = (X.T @ self._solve(linear_kernel, X, targets)).T
+        return self
+
+    def _fit_rbf(self, X: Any, targets: np.ndarray) -> None:
+        moments = StandardScaler(with_mean=False).fit(X)
+        typical = float(np.sqrt(2 * moments.var_.sum())) or 1.0
+        self.sigma_ = typical if self.sigma is None else check_number("sigma", self.sigma, positive=True)
+        # Distances come from inner products, which a large offset would drown.
+        self._origin = None if issparse(X) else moments.mean_
+        self._rows = X.copy() if self._origin is None else X - self._origin
+        self.dual_coef_ = self._solve(self._rbf, self._rows, targets)
+
+    def _rbf(self, A: Any, B: Any) -> np.ndarray:
+        return rbf_kernel(A, B, gamma=self.sigma_**-2)
+
+    def _solve(self, kernel: Any, points: Any, targets: np.ndarray) -> np.ndarray:
+        needed, available = ridge_memory(len(targets)), psutil.virtual_memory().available
+        if needed > available:
+            raise DfsError(
+                f"A kernel matrix of order {len(targets):,} needs {readable_size(needed)} of memory, but "
+                f"{readable_size(available)} is free. Train on fewer rows, or use kernel='linear' on fewer features."
+            )
+        try:
+            return solve_ridge(lambda rows, columns: kernel(points[rows], points[columns]), targets, 1 / self.C)
+        except np.linalg.LinAlgError:
+            raise DfsError(
+                f"The kernel matrix is singular to working precision at C={self.C:g}. Standardise the features, or "
+                "lower C."
+            ) from None
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **_FEATURES)
+        if self.kernel == "linear":
+            return X @ self.coef_.T
+        outputs = np.zeros((X.shape[0], self.dual_coef_.shape[1]))
+        for rows in tiles(len(outputs)):
+            points = X[rows] if self._origin is None else np.asarray(X[rows] - self._origin)
+            for known in tiles(len(self.dual_coef_)):
+                outputs[rows] += self._rbf(points, self._rows[known]) @ self.dual_coef_[known]
+        return outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class KernelELMRegressor(MultiOutputMixin, RegressorMixin, _KernelELM):
+    """Predict ``k(x)' (I / C + K)^-1 T`` for training targets T (Huang et al. 2012; thesis eq. 2.23).
+
+    There is no intercept and no scaling: standardise the features first, and centre a target that is far from zero.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        Larger values fit the training rows more closely.
+    kernel : {"rbf", "linear"}, default="rbf"
+        "rbf" is ``exp(-|a - b|^2 / sigma^2)``, and takes about ``4 n_samples^2`` bytes to fit.
+    sigma : float, optional
+        By default, the root mean square distance between training rows.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_targets, n_features)
+        With the linear kernel.
+    dual_coef_ : ndarray of shape (n_samples, n_targets)
+        With the RBF kernel.
+    sigma_ : float
+        With the RBF kernel.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to ``X`` of shape (n_samples, n_features) and one or several targets."""
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_FEATURES)
+        self._target_shape = y.shape[1:]
+        return self._fit_targets(X, y.reshape(len(y), -1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted targets."""
+        return self._outputs(X).reshape(-1, *self._target_shape)
+
+
+class KernelELMClassifier(ClassifierMixin, _KernelELM):
+    """Regress on one column of +1 and -1 per class, and predict the class of the largest output (thesis eq. 2.21).
+
+    Parameters
+    ----------
+    C, kernel, sigma
+        As for `KernelELMRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_, dual_coef_, sigma_
+        As for `KernelELMRegressor`, with one target per class.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to ``X`` of shape (n_samples, n_features) and the classes ``y``."""
+        X, y = validate_data(self, X, y, **_FEATURES)
+        check_classification_targets(y.astype(str) if y.dtype.kind == "S" else y)  # it refuses bytes
+        self.classes_ = np.unique(y)
+        if len(self.classes_) < 2:
+            raise DfsError(f"The target has only one class, {str(y[0])!r}; at least two classes are needed.")
+        return self._fit_targets(X, np.where(y[:, None] == self.classes_, 1.0, -1.0))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return one output per class or, for two classes, that of the second."""
+        outputs = self._outputs(X)
+        return outputs[:, 1] if len(self.classes_) == 2 else outputs
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted classes."""
+        best = self._outputs(X).argmax(axis=1)
+        return self.classes_[best]

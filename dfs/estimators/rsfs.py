@@ -1,0 +1,98 @@
+"""Random subset feature selection."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dfs.engine.dataset import Dataset
+from dfs.engine.executor import Executor
+from dfs.engine.job import Job, Ranking
+from dfs.errors import DfsError
+from dfs.estimators.base import Selector
+from dfs.estimators.parameters import check_count, check_number
+from dfs.methods.rsfs import select_by_random_subsets
+from dfs.planning.cost import Stage
+from dfs.planning.rsfs import LARGEST_SUBSET, RSFSPlan
+
+
+class RSFSSelector(Selector):
+    """Keep the features whose random subsets predict better than chance allows (Rasanen and Pohjalainen 2013).
+
+    Each draw of features is scored on held-out rows by class-balanced nearest neighbours, and credits its features
+    with its unweighted average recall (for quantities, its explained variance) less the running mean. Dummy features
+    collect credit in the same way without taking part. ``groups`` are held out whole. At most 4,096 rows are used.
+
+    Parameters
+    ----------
+    n_features_to_select : int, float or "auto", optional
+        By default, the number of features that beat the dummies, and at least one.
+    subset_size : int, optional
+        About how many features a draw takes: by default the square root of their number. At most 1,024, and half.
+    n_neighbors : int, default=3
+    percentile : float, default=99
+        The percentile of the dummies' credit that a feature must exceed.
+    tol : float, default=0.05
+        Stop once the number of such features has varied by no more than this share of it over five rounds.
+    max_rounds : int, default=50
+        A round draws every feature 20 times.
+    task, random_state, scheduler, checkpoint, storage_options, verbose
+        As for `RandomCCASelector`.
+
+    Attributes
+    ----------
+    ranking_ : ndarray of shape (n_features,)
+        1 is best.
+    scores_ : ndarray of shape (n_features,)
+        The mean credit per draw.
+    threshold_ : float
+        The dummies' percentile, on the scale of ``scores_``.
+    n_rounds_ : int
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: int | float | str | None = None,
+        *,
+        subset_size: int | None = None,
+        n_neighbors: int = 3,
+        percentile: float = 99.0,
+        tol: float = 0.05,
+        max_rounds: int = 50,
+        task: str = "auto",
+        random_state: Any = None,
+        scheduler: Any = None,
+        checkpoint: Any = None,
+        storage_options: dict[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.subset_size = subset_size
+        self.n_neighbors = n_neighbors
+        self.percentile = percentile
+        self.tol = tol
+        self.max_rounds = max_rounds
+        self.task = task
+        self.random_state = random_state
+        self.scheduler = scheduler
+        self.checkpoint = checkpoint
+        self.storage_options = storage_options
+        self.verbose = verbose
+
+    def _plan(self) -> RSFSPlan:
+        if self.subset_size is not None and check_count("subset_size", self.subset_size) > LARGEST_SUBSET:
+            raise DfsError(f"subset_size is {self.subset_size:,}; choose at most {LARGEST_SUBSET:,}.")
+        if check_number("percentile", self.percentile) > 100:
+            raise DfsError(f"percentile is {self.percentile!r}; it must be between 0 and 100.")
+        return RSFSPlan(
+            self.subset_size,
+            check_count("n_neighbors", self.n_neighbors),
+            self.percentile,
+            check_number("tol", self.tol),
+            check_count("max_rounds", self.max_rounds),
+        )
+
+    def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
+        return self._plan().stages(data.source.shape, data.source.dtype.itemsize)
+
+    def _rank(self, job: Job) -> Ranking:
+        ranking, self.threshold_, self.n_rounds_ = select_by_random_subsets(job, self._plan())
+        return ranking
