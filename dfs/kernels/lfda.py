@@ -22,11 +22,13 @@ def lfda(
     affinity: str = "local_scaling",
     n_neighbors: int = 7,
     ridge: float,
+    auto_ridge: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the leading solutions of ``S_b w = lambda (S_w + ridge I) w``: W of shape (p, m), and the eigenvalues.
 
     The scatters are on the scale of ``Z'Z``, and ``w' (S_w + ridge I) w = 1``. Neighbours are sought within a row's
     class. A ridge too small to make ``S_w`` invertible is raised until it does. Components beyond ``min(n, p)`` are 0.
+    ``auto_ridge`` adds ``trace(S_w) / n`` to the ridge; local affinities can make ``S_w`` far smaller than ``Z'Z``.
     """
     n, p = Z.shape
     if is_wide := p >= n:
@@ -37,6 +39,8 @@ def lfda(
     # These coordinates are arbitrary on wide data, so there the least ridge is the same in all that can bear it.
     size = np.maximum(1e-3 * squares, np.median(squares)) if is_wide else squares
     between, within = _scatters(Z, codes, affinity, n_neighbors)
+    if auto_ridge:
+        ridge += within.trace() / n
     np.einsum("ii->i", within)[...] += np.maximum(ridge, _LEAST_RIDGE * np.where(size > 0, size, 1))
 
     order = len(within)

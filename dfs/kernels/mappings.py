@@ -1,0 +1,112 @@
+"""MS-KLPDA's mapping step (Xu et al. 2016, eq. 6): the leading solutions of ``Q_P a = lambda (Q_I + ridge K) a``.
+
+K is the landmarks' centred kernel. With F the centred kernel between all rows and the landmarks, and L a graph's
+Laplacian, ``Q = F' L F``: half the paper's sum over pairs. Solutions have ``a' (Q_I + ridge K) a = 1`` and sum to 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from dfs.kernels import blas
+from dfs.kernels.multiscale import Graphs, class_indicators
+
+_LEAST_EIGENVALUE = 1e-9  # below it, a mapping sends every row to the same place
+_ROWS_PER_COMPONENT = 25  # with fewer, Lanczos is no faster than a dense solver
+
+
+class RowSums(NamedTuple):
+    """What the two Q need from some rows. It adds up over blocks of rows. Triangles are packed."""
+
+    products: np.ndarray  # F'F
+    margin: np.ndarray  # the margin's share of Q_P, but for the term that `degrees` gives
+    degrees: np.ndarray  # the weight of the margin's edges at each landmark
+    class_sums: np.ndarray
+
+
+def row_sums(F: np.ndarray, codes: np.ndarray, n_classes: int, edges: sparse.csr_array, K: np.ndarray) -> RowSums:
+    """Return the sums of the rows F, which ``edges`` join to the landmarks."""
+    n_packed = len(K) * (len(K) + 1) // 2
+    products, margin = np.empty(n_packed), np.empty(n_packed)
+    blas.pack(blas.products(F, of_rows=False), products)
+    half = F.T @ (edges.sum(axis=1)[:, None] / 4 * F - edges @ K / 2)
+    blas.pack(np.ascontiguousarray(half + half.T), margin)
+    return RowSums(products, margin, edges.sum(axis=0), class_indicators(codes, n_classes) @ F)
+
+
+def scatters(sums: RowSums, sizes: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lower triangles of ``Q_I`` and ``Q_P``, given the sums of all rows and the sizes of the classes."""
+    intrinsic, penalty = blas.unpack(sums.products), blas.unpack(sums.products + sums.margin)
+    blas.add_products(intrinsic, sums.class_sums / np.sqrt(sizes)[:, None], of_rows=False, scale=-1)
+    blas.add_products(penalty, sums.class_sums.sum(axis=0, keepdims=True), of_rows=False, scale=-1 / sizes.sum())
+    blas.add_products(penalty, np.sqrt(sums.degrees / 2)[:, None] * K, of_rows=False)
+    return intrinsic, penalty
+
+
+def mappings_from_sums(
+    sums: RowSums, sizes: np.ndarray, K: np.ndarray, ridge: float, n_components: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mappings and their eigenvalues, by a dense solver."""
+    intrinsic, penalty = scatters(sums, sizes, K)
+    intrinsic += ridge * K
+    # Both matrices are singular, on constants at least; this much outweighs their rounding.
+    np.einsum("ii->i", intrinsic)[...] += 1e-13 * (intrinsic.trace() + penalty.trace())
+    wanted = (len(K) - n_components, len(K) - 1)
+    values, A = linalg.eigh(
+        penalty.T, intrinsic.T, lower=False, subset_by_index=wanted, overwrite_a=True, overwrite_b=True
+    )
+    return _in_order(A, values)
+
+
+def mappings(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mappings and their eigenvalues where the rows are the landmarks themselves."""
+    if len(K) > _ROWS_PER_COMPONENT * max(4, n_components):
+        try:
+            return _by_lanczos(K, graphs, ridge, n_components)
+        except (ArpackError, np.linalg.LinAlgError):
+            pass  # a kernel of very low rank, or a ridge lost in rounding: the dense solver bears both
+    sums = row_sums(K, graphs.codes, len(graphs.sizes), graphs.edges, K)
+    return mappings_from_sums(sums, graphs.sizes, K, ridge, n_components)
+
+
+def _by_lanczos(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) -> tuple[np.ndarray, np.ndarray]:
+    """Solve for ``y = K a``, which needs one Cholesky factor and no product of two large matrices.
+
+    The problem is ``L_P y = lambda (L_I + ridge K^-1) y``. As ``L_I = I - B B'`` for the classes' basis B, Woodbury's
+    identity gives the inverse of the right-hand matrix from ``(K + ridge I)^-1``.
+    """
+    n, B = len(K), graphs.basis
+    factor = blas.cholesky(K.copy(), ridge).T
+
+    def solve(b: np.ndarray) -> np.ndarray:
+        if b.ndim == 2:
+            return linalg.cho_solve((factor, False), b, check_finite=False)
+        return linalg.blas.dtrsv(factor, linalg.blas.dtrsv(factor, b, trans=1))  # faster for one vector
+
+    centered = B - B.mean(axis=0)
+    solved = solve(centered)
+    smoothed = centered - ridge * solved
+    correction = np.linalg.solve(np.eye(B.shape[1]) - B.T @ smoothed, smoothed.T)
+
+    def inverse(b: np.ndarray) -> np.ndarray:
+        b = b - b.mean()
+        return b - ridge * solve(b) + smoothed @ (correction @ b)
+
+    # Every y is centred, so I may stand for the centring matrix, which keeps L_P sparse and positive definite.
+    penalty = sparse.eye_array(n) + graphs.margin_laplacian
+    operator = LinearOperator((n, n), inverse, dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(n)
+    # In shift-invert mode ARPACK uses only OPinv and M, and returns the reciprocals.
+    reciprocals, Y = eigsh(operator, n_components, M=penalty, sigma=0, OPinv=operator, v0=start, tol=1e-11, maxiter=100)
+    values = 1 / reciprocals
+    right = graphs.penalty(Y)
+    A = (solve(right) + solved @ (correction @ right)) / np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))
+    return _in_order(A, values)
+
+
+def _in_order(A: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(-values, kind="stable")
+    is_real = values[order] > _LEAST_EIGENVALUE
+    return (A - A.mean(axis=0))[:, order] * is_real, values[order] * is_real

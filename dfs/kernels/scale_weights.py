@@ -1,0 +1,33 @@
+"""MS-KLPDA's weight step (Xu et al. 2016, eq. 7), solved exactly."""
+
+from itertools import combinations
+
+import numpy as np
+
+MOST_SCALES = 14  # the work doubles with each
+
+
+def best_weights(intrinsic: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """Return the ``b >= 0``, summing to 1, that minimises ``b' intrinsic b / b' penalty b``.
+
+    Where it is not zero, the minimiser is the lowest generalised eigenvector of the two sub-matrices. So trying
+    every support finds it, where the paper's semidefinite relaxation only bounds its value.
+    """
+    n_scales = len(penalty)
+    candidates = np.vstack([_lowest_eigenvectors(intrinsic, penalty, size) for size in range(1, n_scales + 1)])
+    above, below = (((candidates @ Q) * candidates).sum(axis=1) for Q in (intrinsic, penalty))
+    return candidates[np.divide(above, below, out=np.full_like(above, np.inf), where=below > 0).argmin()]
+
+
+def _lowest_eigenvectors(intrinsic: np.ndarray, penalty: np.ndarray, size: int) -> np.ndarray:
+    """Return one row of weights for each support of this size."""
+    supports = np.array(list(combinations(range(len(penalty)), size)))
+    blocks = supports[:, :, None], supports[:, None, :]
+    values, vectors = np.linalg.eigh(penalty[blocks])
+    # Wide kernels are all but collinear. A singular support has the minimum of a smaller one, so a floor loses nothing.
+    whiten = vectors / np.sqrt(np.maximum(values, 1e-14 * penalty.trace() or 1.0))[:, None, :]
+    lowest = whiten @ np.linalg.eigh(whiten.mT @ intrinsic[blocks] @ whiten)[1][:, :, :1]
+    weights = np.zeros((len(supports), len(penalty)))
+    # An eigenvector of mixed signs becomes a feasible point that cannot beat the minimiser.
+    np.put_along_axis(weights, supports, np.abs(lowest[:, :, 0]), axis=1)
+    return weights / weights.sum(axis=1, keepdims=True)

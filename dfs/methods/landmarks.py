@@ -1,0 +1,114 @@
+"""The training rows that a kernel model keeps, and squared distances to them, added up over blocks of columns."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dfs.engine.blocks import gather
+from dfs.engine.containers import ArraySource
+from dfs.engine.executor import Executor, Handle
+from dfs.engine.source import Piece, Source, View
+from dfs.errors import DfsError
+from dfs.kernels import blas
+from dfs.kernels.pairs import squared_distances, squared_norms
+from dfs.methods.projection import Scaling, fetch
+from dfs.planning.geometry import batches
+from dfs.planning.landmarks import column_blocks, row_blocks
+
+_LOCAL_WAVE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Raw training rows, independent of any executor: a copy, or else the training input and their checksums."""
+
+    source: Source
+    checksums: list[int] | None = None
+
+    @classmethod
+    def keep(
+        cls, executor: Executor, original: Source, placed: Source, rows: np.ndarray, copy_limit: float
+    ) -> tuple["Landmarks", Source]:
+        """Return some rows of a table for keeping, and as a source that this executor's tasks read cheaply."""
+        view = placed.view(rows)
+        if (array := _rows_in_memory(original, rows)) is not None:
+            return cls(ArraySource(array)), view
+        if len(rows) * view.shape[1] * view.dtype.itemsize <= copy_limit:
+            copy = ArraySource(fetch(executor, [_pieces(view)], np.empty(view.shape, view.dtype)))
+            return cls(copy), copy.place(executor)
+        if len(rows) < placed.shape[0]:  # scattered rows cost a pass over the table each time
+            view = gather(executor, view.piece, view.shape, view.dtype)
+        return cls(original.view(rows), _checksums(executor, view)), view
+
+    def place(self, executor: Executor) -> Source:
+        """Return the rows, as they were in training, for this executor's tasks."""
+        if self.checksums is None:
+            return self.source.place(executor)
+        remedy = "Put the training data back, or fit again; with a larger copy_limit the model keeps its own copy."
+        try:
+            placed = self.source.place(executor)
+            placed = gather(executor, placed.piece, placed.shape, placed.dtype)
+            checksums = _checksums(executor, placed)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise DfsError(f"This model needs its training data, and cannot read it ({error}). {remedy}") from error
+        if checksums != self.checksums:
+            raise DfsError(f"This model needs its training data, which has changed since the fit. {remedy}")
+        return placed
+
+
+def _rows_in_memory(source: Source, rows: np.ndarray) -> np.ndarray | sparse.sparray | None:
+    if isinstance(source, View) and source.columns is None and source.rows is not None:
+        return _rows_in_memory(source.base, np.asarray(source.rows)[rows])
+    return source.array[rows] if isinstance(source, ArraySource) and not isinstance(source.array, np.memmap) else None
+
+
+def _pieces(source: Source) -> list[Piece]:
+    return [source.piece(range(source.shape[0]), columns) for columns in column_blocks(source.shape[1])]
+
+
+def _checksum(piece: Piece) -> np.ndarray:
+    return np.array(zlib.crc32(np.ascontiguousarray(piece.load()).data))
+
+
+def _checksums(executor: Executor, source: Source) -> list[int]:
+    return [int(value) for value in executor.map("checksums", _checksum, [(piece,) for piece in _pieces(source)])]
+
+
+def _row_products(piece: Piece) -> np.ndarray:
+    return blas.products(piece.load(), of_rows=True)
+
+
+def distances_within(executor: Executor, landmarks: Source, scaling: Scaling) -> np.ndarray:
+    """Return the squared distances between the landmarks, on the client."""
+    rows = range(landmarks.shape[0])
+    tasks = [(scaling.piece(landmarks, rows, columns),) for columns in column_blocks(landmarks.shape[1])]
+    (handle,) = executor.accumulate("distances", _row_products, [tasks])
+    products = blas.symmetric(executor.get(handle))
+    norms = products.diagonal().copy()
+    return squared_distances(products, norms, norms)
+
+
+def _distances(rows: Piece, landmarks: Piece) -> np.ndarray:
+    Z, L = rows.load(), landmarks.load()
+    return squared_distances(Z @ L.T, squared_norms(Z), squared_norms(L))
+
+
+def distances_to(
+    executor: Executor, source: Source, landmarks: Source, scaling: Scaling
+) -> Iterator[list[tuple[range, Handle]]]:
+    """Yield blocks of rows with their squared distances to the landmarks, a few at a time so that memory is bounded.
+
+    Each wave but the last has 2^k blocks, so results folded within and then over waves do not depend on k.
+    """
+    blocks = column_blocks(source.shape[1])
+    theirs = [scaling.piece(landmarks, range(landmarks.shape[0]), columns) for columns in blocks]
+    size = 2 << (executor.n_threads - 1).bit_length()
+    for wave in batches(row_blocks(source.shape[0]), size if executor.is_cluster else min(size, _LOCAL_WAVE)):
+        groups = [
+            [(scaling.piece(source, rows, columns), piece) for columns, piece in zip(blocks, theirs, strict=True)]
+            for rows in wave
+        ]
+        yield list(zip(wave, executor.accumulate("distances", _distances, groups), strict=True))

@@ -1,0 +1,144 @@
+"""MS-KLPDA on the engine: distances from the workers, the eigenproblems on the client."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.engine.dataset import Dataset
+from dfs.engine.executor import Executor, add, fold
+from dfs.engine.source import Source
+from dfs.engine.table import Table, measure
+from dfs.errors import DfsError
+from dfs.kernels.mappings import RowSums, mappings_from_sums, row_sums
+from dfs.kernels.msklpda import Solution, Solver, alternate
+from dfs.kernels.multiscale import Graphs, Margin, center, mixed_kernel
+from dfs.kernels.pairs import signs
+from dfs.kernels.relevance import target_basis
+from dfs.methods.f_test import cross_products
+from dfs.methods.landmarks import Landmarks, distances_to, distances_within
+from dfs.methods.projection import Scaling
+from dfs.planning.geometry import pick
+from dfs.planning.landmarks import task_memory
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Checked parameters of `dfs.MSKLPDA`."""
+
+    solver: Solver
+    sigmas: np.ndarray
+    sigmas_are_relative: bool  # to the root mean squared distance
+    delta: float
+    n_neighbors: int
+    heat_width: float  # infinite for binary weights
+    standardize: bool
+    clip: float | None
+    weight_features: bool
+    copy_limit: float
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that projecting a new row takes."""
+
+    scaling: Scaling
+    landmarks: Landmarks
+    sigmas: np.ndarray
+    beta: np.ndarray
+    A: np.ndarray
+    offset: np.ndarray
+
+
+def fit(
+    session: Callable[[], AbstractContextManager[Executor]], data: Dataset, rows: np.ndarray, settings: Settings
+) -> tuple[Model, Solution]:
+    """Fit with ``rows`` as the landmarks. The kernel weights are learnt on them, and the mappings on all rows."""
+    codes, solver = data.target.values, settings.solver
+    is_exact = len(rows) == len(codes)
+    with session() as executor:
+        memory = task_memory(*data.source.shape, len(rows), with_sums=not is_exact)
+        executor.require(memory, f"MSKLPDA with {len(rows):,} landmarks", "lower n_landmarks")
+        table = measure(executor, data.source, names=data.feature_names)
+        scaling = _scaling(executor, table, data, settings)
+        landmarks, placed = Landmarks.keep(executor, data.source, table.source, rows, settings.copy_limit)
+        D = distances_within(executor, placed, scaling)
+        typical = _typical_distance(D)
+        sigmas = settings.sigmas * (np.sqrt(typical) if settings.sigmas_are_relative else 1)
+        margin = Margin.of(D, codes[rows], settings.n_neighbors, settings.delta, settings.heat_width * typical)
+        graphs = Graphs(D, margin)
+        if not is_exact:
+            solution = alternate(D, sigmas, graphs, solver)
+            del D
+            shared = (sigmas, solution.weights / solution.variances, solution.column_means, executor.put(solution.K))
+            sums = _sum_rows(executor, table.source, placed, scaling, codes, (margin, *shared))
+
+    # Out here BLAS has all its threads again.
+    if is_exact:
+        solution = alternate(D, sigmas, graphs, solver)
+        mean_row = solution.column_means
+    else:
+        A, eigenvalues = mappings_from_sums(sums, np.bincount(codes), solution.K, solver.ridge, solver.n_components)
+        solution = solution._replace(A=A, eigenvalues=eigenvalues)
+        mean_row = solution.column_means + sums.class_sums.sum(axis=0) / len(codes)
+    A = solution.A * signs(solution.K @ solution.A) * np.sqrt(len(codes))
+    return Model(scaling, landmarks, sigmas, solution.weights / solution.variances, A, mean_row @ A), solution
+
+
+def _typical_distance(D: np.ndarray) -> float:
+    if not D.any():
+        raise DfsError(f"The {len(D):,} landmarks are all the same row. Raise n_landmarks, or drop repeated rows.")
+    return float(D.mean())
+
+
+def _scaling(executor: Executor, table: Table, data: Dataset, settings: Settings) -> Scaling:
+    n_rows, n_columns = table.shape
+    scale = Scaling.of(table, settings.standardize).scale
+    if settings.weight_features:
+        basis = target_basis(data.target.matrix())
+        explained = np.square(cross_products(executor, table, np.arange(n_columns), basis)).sum(axis=1)
+        # Adding what chance explains keeps the columns that matter only jointly from vanishing.
+        relevance = explained + basis.shape[1] * n_rows / (n_rows - 1)
+        scale = scale / np.sqrt(relevance / relevance[table.spread > 0].mean())
+    return Scaling(table.mean, scale, None if settings.clip is None else settings.clip * table.spread / scale)
+
+
+def _block_sums(
+    D: np.ndarray,
+    codes: np.ndarray,
+    margin: Margin,
+    sigmas: np.ndarray,
+    beta: np.ndarray,
+    column_means: np.ndarray,
+    K: np.ndarray,
+) -> RowSums:
+    F = center(mixed_kernel(D, sigmas, beta), column_means)
+    return row_sums(F, codes, margin.codes.max() + 1, margin.weights(D, codes), K)
+
+
+def _sum_rows(
+    executor: Executor, source: Source, landmarks: Source, scaling: Scaling, codes: np.ndarray, shared: tuple
+) -> RowSums:
+    waves = (
+        [(D, pick(codes, rows), *shared) for rows, D in wave]
+        for wave in distances_to(executor, source, landmarks, scaling)
+    )
+    totals = (executor.get(executor.accumulate("kernel sums", _block_sums, [tasks])[0]) for tasks in waves)
+    return RowSums(*fold(totals, add))
+
+
+def _embed(D: np.ndarray, sigmas: np.ndarray, beta: np.ndarray, A: np.ndarray) -> np.ndarray:
+    return mixed_kernel(D, sigmas, beta) @ A
+
+
+def project(executor: Executor, source: Source, model: Model) -> np.ndarray:
+    """Return the projection of a placed source's rows."""
+    n_landmarks = len(model.A)
+    executor.require(
+        task_memory(*source.shape, n_landmarks, with_sums=False), f"Projecting on {n_landmarks:,} landmarks"
+    )
+    parts: list[np.ndarray] = []
+    for wave in distances_to(executor, source, model.landmarks.place(executor), model.scaling):
+        parts += executor.map("projection", _embed, [(D, model.sigmas, model.beta, model.A) for _, D in wave])
+    return np.vstack(parts) - model.offset
