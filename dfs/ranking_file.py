@@ -12,7 +12,7 @@ from dfs.errors import DfsError
 from dfs.storage.atomic import atomic_output
 from dfs.storage.dataset import spans
 from dfs.storage.locations import Location, PathLike, StorageOptions
-from dfs.storage.spreadsheet import escape, unescape
+from dfs.storage.spreadsheet import text_cell, unescape
 
 HEADER = ("rank", "column", "feature", "score")
 
@@ -38,13 +38,13 @@ def write_ranking(
     """
     order, scores = np.asarray(order, dtype=np.int64), np.asarray(scores, dtype=np.float64)
     with nullcontext(sys.stdout) if destination is None else atomic_output(destination, "w", storage_options) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(HEADER)
+        file.write(",".join(HEADER) + "\n")
         for part in spans(len(order), 2**16):
-            columns = order[part].tolist()
-            features = [escape(str(names[column])) for column in columns]
-            ranks = range(part.start + 1, part.stop + 1)
-            writer.writerows(zip(ranks, columns, features, scores[order[part]].tolist(), strict=True))
+            scored = zip(order[part].tolist(), scores[order[part]].tolist(), strict=True)
+            file.writelines(
+                f"{rank},{column},{text_cell(str(names[column]))},{score!r}\n"
+                for rank, (column, score) in enumerate(scored, part.start + 1)
+            )
 
 
 def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> Ranking:

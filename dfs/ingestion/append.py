@@ -21,13 +21,15 @@ def appended(tables: Sequence[Table]) -> Table:
     if all(table.absent_is_zero for table in tables):
         first = replace(first, names=sorted({name for table in tables for name in table.names}, key=int))
     positions = [_positions(first, table) for table in tables]
-    left_out, levels = dict(first.left_out), {}
+    left_out = dict(first.left_out)
+    levels: dict[int, Levels] = {}
     for table, position in zip(tables, positions, strict=True):
         for column in np.flatnonzero(np.isin(position, list(table.levels))).tolist():
             levels.setdefault(column, Levels(declared=table.levels[position[column]].declared))
         for column in np.flatnonzero(np.isin(position, list(table.left_out))).tolist():
             left_out.setdefault(column, table.left_out[position[column]])
     parts = [_recoded(table, position, levels) for table, position in zip(tables, positions, strict=True)]
+    can_name_rows = all(table.sample_ids is not None for table in tables) or first.source != tables[1].source
     shared = [name for name in first.vectors if all(name in table.vectors for table in tables)]
     return replace(
         first,
@@ -36,7 +38,7 @@ def appended(tables: Sequence[Table]) -> Table:
         levels=levels,
         left_out=left_out,
         vectors={name: Column.joined([table.vectors[name] for table in tables]) for name in shared},
-        sample_ids=np.concatenate([_sample_ids(table) for table in tables]),
+        sample_ids=np.concatenate([_sample_ids(table) for table in tables]) if can_name_rows else None,
         notes=list(dict.fromkeys(note for table in tables for note in table.notes))[:10],
     )
 

@@ -38,6 +38,9 @@ class Levels:
         self.counts[code] += count
         return code
 
+    def count(self, name: str) -> int:
+        return self.counts[self.codes[name]] if name in self.codes else 0
+
     def usual_spellings(self) -> list[str]:
         """Return, for each code, the commonest of the texts that differ from it only in case or spacing."""
         names = list(self.codes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
+from dfs.ingestion.columns import Levels
 from dfs.ingestion.matrices import Remapped
 from dfs.ingestion.names import refuse_repeats
 from dfs.ingestion.table import DATES, FREE_TEXT, UNNAMED_AND_EMPTY, Table
@@ -18,7 +19,7 @@ _NUMBER_AS_TEXT = re.compile(r"[-+($€£¥<>~ ]*\.?\d[\d.,' \u00a0\u202f]*([eE]
 
 def features_of(table: Table, taken: Collection[int]) -> tuple[Matrix, list[str]]:
     """Return the features and their names: every usable column that has not been ``taken`` for another role."""
-    for column in table.levels.keys() - table.left_out.keys() - set(taken):
+    for column in sorted(table.levels.keys() - table.left_out.keys() - set(taken)):
         if reason := _why_not_categories(table, column):
             table.left_out[column] = reason
     unused = table.left_out.keys() | set(taken)
@@ -60,18 +61,24 @@ def _why_not_categories(table: Table, column: int) -> str | None:
                 f"{limits.MAX_CATEGORIES:,}. Merge them, or --drop the column."
             )
         return None
-    if all(_DATE.fullmatch(text) for text in levels.codes):
+    if _holds_dates(levels):
         return DATES
     refuse_numbers_as_text(table, column)
+    if levels.counts == [table.n_rows]:
+        return "the same text in every row"
     is_varied = len(levels.codes) > min(limits.MAX_CATEGORIES, max(2, sum(levels.counts) / 2))
-    return FREE_TEXT if is_varied or len(levels.codes) == sum(levels.counts) > 1 else None
+    return FREE_TEXT if is_varied or len(levels.codes) == sum(levels.counts) > 2 else None
+
+
+def _holds_dates(levels: Levels) -> bool:
+    return all(_DATE.fullmatch(text) for text in levels.codes)
 
 
 def refuse_numbers_as_text(table: Table, column: int) -> None:
     """Refuse a column of percentages, amounts and the like, which must not quietly become categories."""
     levels = table.levels[column]
     numbers = {text: levels.counts[code] for text, code in levels.codes.items() if _NUMBER_AS_TEXT.fullmatch(text)}
-    if not levels.declared and sum(numbers.values()) > sum(levels.counts) / 2:
+    if sum(numbers.values()) > sum(levels.counts) / 2 and not levels.declared and not _holds_dates(levels):
         examples = [text for text in levels.codes if text not in numbers][:1] + list(numbers)[:2]
         raise DfsError(
             f"Column {table.names[column]!r} of {table.source} holds numbers written as text, such as "

@@ -15,10 +15,10 @@ _SUFFIXES = re.compile(r"(\.(wav|flac|mp[34]|ogg|opus|m4a|aiff?|sph|avi|png|jpe?
 Path = tuple[str, ...]
 
 
-def name_columns(labels: Table, targets: Collection[int], request: Request) -> list[int]:
+def name_columns(labels: Table, excluded: Collection[int], request: Request) -> list[int]:
     """Return the columns of the labels that could hold the sample names."""
     asked = [column for column in matching(request.ids, labels.names) if column in labels.levels]
-    return asked or [column for column in sorted(labels.levels) if column not in targets]
+    return asked or [column for column in sorted(labels.levels) if column not in excluded]
 
 
 def label_rows(data: Table, labels: Table, keys: Sequence[int], columns: Sequence[Column]) -> np.ndarray:

@@ -13,7 +13,7 @@ _BAND = 4096
 
 def exact_floats(values: np.ndarray, describe: Callable[[int], str]) -> np.ndarray:
     """Convert a 2-D block to floats, refusing to round. ``describe`` words a column of the block for the error."""
-    floats = values.astype(float_type(values.dtype), copy=False)
+    floats: np.ndarray = values.astype(float_type(values.dtype), copy=False)
     if values.dtype.itemsize >= 8 and values.dtype != floats.dtype:
         with np.errstate(invalid="ignore"):
             rounded = (floats.astype(values.dtype) != values) & ~np.isnan(floats)
@@ -61,7 +61,7 @@ class ArrayMatrix(Matrix):
         except OSError as error:
             raise DfsError(f"{self.source} cannot be read: {error}. Restore it from a copy.") from None
         if isinstance(block, np.ma.MaskedArray):
-            return block.astype(self.dtype).filled(np.nan)
+            return np.ma.filled(block.astype(self.dtype), np.nan)
         return block.toarray() if hasattr(block, "toarray") else np.asarray(block)
 
 

@@ -28,7 +28,7 @@ _MISSING_NUMBER = (
 _NOT_COMPUTED = ("#div/0!", "#value!", "#num!", "#null!", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan")
 _MISSING = MISSING_ANYWHERE.union(_MISSING_NUMBER, _NOT_COMPUTED)
 _NUMBER = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
-_GROUPED = r"^[+-]?[0-9]{1,3}([, '\x{a0}\x{202f}][0-9]{3})+(\.[0-9]*)?$"
+_GROUPED = r"^[+-]?[0-9]{1,3}([, '\x{a0}\x{202f}][0-9]{3})+(\.[0-9]+)"
 _PADDING = " \t\"'\u00a0\u200b\ufeff"
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
@@ -61,7 +61,7 @@ def parse_numbers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the value of each wanted cell, or NaN, and the positions of those that are neither numbers nor missing.
 
-    ``grouped`` allows marks between thousands.
+    Marks between thousands are accepted before a decimal mark, and in whole numbers too if ``grouped``.
     """
     _, offsets, data = cells.buffers()
     if decimal == ",":
@@ -87,9 +87,9 @@ def parse_numbers(
 
 def _parse_untidy(cells: pa.StringArray, decimal: str, grouped: bool) -> tuple[np.ndarray, np.ndarray]:
     cells = pc.replace_substring(pc.ascii_lower(pc.utf8_trim(cells, _PADDING)), "\u2212", "-")
-    if grouped:
-        bare = pc.replace_substring_regex(cells, r"[^-+.0-9]", "")
-        cells = pc.if_else(pc.match_substring_regex(cells, _GROUPED), bare, cells)
+    thousands = pc.match_substring_regex(cells, _GROUPED + ("?$" if grouped else "$"))
+    if thousands.true_count:
+        cells = pc.if_else(thousands, pc.replace_substring_regex(cells, r"[^-+.0-9]", ""), cells)
     numbers = pc.match_substring_regex(cells, _NUMBER)
     missing = pc.is_in(cells, pa.array([spelling.replace(".", decimal) for spelling in _MISSING]))
     values = _floats(pc.if_else(numbers, cells, None))

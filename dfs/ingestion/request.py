@@ -34,7 +34,9 @@ class Request:
 
     def naming_columns(self, names: Sequence[str]) -> set[int]:
         """Return the columns that name rows or groups. They are read as text, so that 007 stays 007."""
-        implied = {*identifiers(names), *([0] if self.is_labels else [])} - set(matching(self.targets, names))
+        implied = {*identifiers(names), *([0] if self.is_labels and len(names) > 1 else [])} - set(
+            matching(self.targets, names)
+        )
         return implied | set(matching(self.ids + self.groups, names))
 
     def dropped_columns(self, names: Sequence[str]) -> set[int]:

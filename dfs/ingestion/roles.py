@@ -31,6 +31,8 @@ def name_rows(table: Table, request: Request) -> None:
     if not asked and table.sample_ids is None:
         likely = table.naming_column()
         asked = [] if likely is None or likely in matching(request.targets, table.names) else [likely]
+        for position in set(asked) - table.left_out.keys():
+            refuse_numbers_as_text(table, position)
     for position, column in zip(asked, table.columns(asked, verbatim=True), strict=True):
         table.sample_ids = column.texts()
         if position < len(table.names):
@@ -51,9 +53,7 @@ def assign_roles(data: Table, labels: Table | None, request: Request, *, default
     if not groups and data.default_groups in data.vectors:
         groups = _find(data.default_groups, [data], "groups")
     if not targets and default_target:
-        targets = _default_targets(
-            tables[0], [column for table, column in groups if table is tables[0]], labels is not None
-        )
+        targets = _default_targets(data, labels, [column for table, column in groups if table is labels])
     targets = list({(id(table), column): (table, column) for table, column in targets}.values())
 
     roles = Roles(taken={column for table, column in targets + groups if table is data})
@@ -80,14 +80,14 @@ def _find(pattern: str, tables: Sequence[Table], option: str) -> list[tuple[Tabl
     raise DfsError(" ".join([f"--{option} {pattern!r} matches no column of {sources}.", hint, *tables[0].notes]))
 
 
-def _default_targets(table: Table, groups: list[int], is_labels: bool) -> list[tuple[Table, int]]:
-    columns = [
-        column for column in matching(table.default_targets, table.all_names) if table.left_out.get(column) != DROPPED
-    ]
-    if not columns and is_labels:
-        others = [column for column in range(len(table.names)) if column not in table.left_out and column not in groups]
-        columns = others if len(others) == 1 else []
-    return [(table, column) for column in columns]
+def _default_targets(data: Table, labels: Table | None, label_groups: list[int]) -> list[tuple[Table, int]]:
+    """Return the labels' only other column, or else what a format takes for its target."""
+    if labels is not None:
+        others = set(range(len(labels.all_names))) - labels.left_out.keys() - set(label_groups)
+        if len(others) == 1 or labels.default_targets:
+            return [(labels, column) for column in matching(labels.default_targets, labels.all_names) or others]
+    columns = matching(data.default_targets, data.all_names)
+    return [(data, column) for column in columns if data.left_out.get(column) != DROPPED]
 
 
 def _read(
@@ -111,7 +111,8 @@ def _read(
     found = {(True, column): values for column, values in zip(own, data.columns(own), strict=True)}
     if labels is not None and (joined := [column for table, column in targets + groups if table is labels]):
         columns = labels.columns(joined)
-        keys = name_columns(labels, [column for table, column in targets if table is labels], request)
+        not_names = targets + groups * (data.sample_ids is None)
+        keys = name_columns(labels, [column for table, column in not_names if table is labels], request)
         rows = label_rows(data, labels, keys, columns)
         found |= {(False, column): values.at(rows) for column, values in zip(joined, columns, strict=True)}
         data.notes += labels.notes

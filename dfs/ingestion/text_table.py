@@ -1,5 +1,6 @@
 """From the cells of a text file to a Table: which columns hold numbers, and their values."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,11 +16,11 @@ from dfs.ingestion.names import fold, matching, tidy
 from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
-from dfs.ingestion.table import DROPPED, FREE_TEXT, IDENTIFIERS, UNNAMED_AND_EMPTY, Table
+from dfs.ingestion.table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, Table
 from dfs.ingestion.text_file import Line, TextFile, blocks_of
 from dfs.storage.spreadsheet import unescape
 
-_THREADS = 2
+_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass
@@ -178,7 +179,7 @@ class _Reading:
                     raise self._error(cells.line_of(cell), column, problem)
                 text = alike[0]
             elif len(levels.codes) > limits.MAX_CATEGORIES and column not in self.needed:
-                self.left_out[column], self.is_text[column] = FREE_TEXT, False  # Keeping it would only fill memory.
+                self.is_text[column] = False  # Free text, which will be left out and would only fill memory.
                 return np.nan
         return levels.add(text, count)
 

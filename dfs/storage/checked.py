@@ -48,15 +48,19 @@ class _NamingPipeline:
             return await self.pipeline.read(chunks, *args, **kwargs)
         except (DfsError, MemoryError):
             raise
-        except Exception as error:  # Every codec has its own exception class.
+        except Exception:  # Every codec has its own exception class.
             if len(chunks) > 1:
                 for chunk in chunks:
                     await self.read([chunk], *args, **kwargs)
                 raise
-            name = _chunk_name(self.store, chunks[0][0].path)
-            if isinstance(error, ValueError | RuntimeError | EOFError) or not getattr(error, "errno", True):
-                raise DfsError(f"{name} is damaged. {RESTORE}") from None
-            raise DfsError(f"{name} cannot be read ({type(error).__name__}). Check access to it. {RESTORE}") from None
+        path = chunks[0][0]
+        try:
+            await path.get()
+        except Exception as error:
+            problem = f"cannot be read ({type(error).__name__}). Check the connection and your access to it."
+        else:
+            problem = f"is damaged. {RESTORE}"
+        raise DfsError(f"{_chunk_name(self.store, path.path)} {problem}")
 
 
 def checked(array: zarr.Array) -> zarr.Array:

@@ -1,6 +1,5 @@
 """Writing a dataset as a store or as a table, by the output's suffix, a block of rows at a time."""
 
-import csv
 import gzip
 import io
 import os
@@ -14,7 +13,7 @@ from dfs.errors import DfsError
 from dfs.storage.atomic import atomic_output
 from dfs.storage.dataset import Dataset, spans
 from dfs.storage.locations import Location
-from dfs.storage.spreadsheet import escape
+from dfs.storage.spreadsheet import text_cell
 from dfs.storage.store import is_present
 from dfs.storage.writer import CHUNK, write_store
 
@@ -92,9 +91,9 @@ def _cell(value: str | float, quote: Callable[[str], str], missing: str) -> str:
 
 
 def _write_delimited(table: _Rows, file: IO[str], separator: str) -> None:
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-    writer.writerow(map(escape, table.names))
-    writer.writerows(table.cells(escape, missing=""))
+    file.write(separator.join(map(text_cell, table.names)) + "\n")
+    # Not empty cells, or a row that is all missing would look like a blank line.
+    file.writelines(separator.join(row) + "\n" for row in table.cells(text_cell, missing="NA"))
 
 
 def _write_arff(table: _Rows, file: IO[str]) -> None:

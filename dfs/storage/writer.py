@@ -3,6 +3,8 @@
 import math
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -97,7 +99,10 @@ def _write_features(store: ZarrStore, dataset: Dataset) -> int:
     array = _create(store, "X", X.shape, chunks, X.dtype, ("sample", "feature"), compress=_is_sparse(X))
     height, width = _tile_shape(X)
 
-    def write(tile: tuple[slice, slice]) -> int:
+    def write_chunk(top: int, left: int, tile: np.ndarray, place: tuple[slice, slice]) -> None:
+        array.set_block_selection(((top + place[0].start) // CHUNK, (left + place[1].start) // CHUNK), tile[place])
+
+    def write_tile(tile: tuple[slice, slice]) -> int:
         rows, columns = tile
         values = X.read(rows, np.arange(columns.start, columns.stop))
         n_missing = values.size - np.count_nonzero(np.isfinite(values))
@@ -107,12 +112,14 @@ def _write_features(store: ZarrStore, dataset: Dataset) -> int:
                 f"Feature {str(dataset.feature_names[columns.start + column])!r} is infinite in row "
                 f"{rows.start + row} (counting from 0). Replace the value, make it missing, or drop the column."
             )
-        array[rows, columns] = values
+        # A chunk at a time: after one failure zarr would go on writing the others behind the clean-up.
+        places = product(spans(values.shape[0], CHUNK), spans(values.shape[1], CHUNK))
+        list(writers.map(partial(write_chunk, rows.start, columns.start, values), places))
         return int(n_missing)
 
-    tiles = [(rows, columns) for rows in spans(n_rows, height) for columns in spans(n_columns, width)]
-    with ThreadPoolExecutor(2) as pool:
-        counts = pool.map(write, tiles)
+    tiles = list(product(spans(n_rows, height), spans(n_columns, width)))
+    with ThreadPoolExecutor(8) as writers, ThreadPoolExecutor(2) as readers:
+        counts = readers.map(write_tile, tiles)
         return sum(tqdm(counts, "Writing", len(tiles), leave=False, unit="tile", delay=1, disable=None))
 
 

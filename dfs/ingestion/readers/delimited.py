@@ -19,6 +19,7 @@ from dfs.ingestion.text_table import Layout, read_text_table
 from dfs.ingestion.transpose import transposed
 
 _SEPARATORS = "\t;|,"  # On a tie the earlier wins: commas may be decimal marks.
+_TOTALS = re.compile(r'[,;|\s"]*((grand )?totals?|sum|average|mean):?"? *[,;|\t]', re.IGNORECASE)
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**19
 
@@ -27,6 +28,8 @@ def read_delimited(file: TextFile, request: Request) -> Table:
     reader = _Reader(file, request)
     table = read_text_table(Layout(file, reader.header.names, reader.rows, reader.split, reader.decimal), request)
     table.untyped = True
+    if not request.transpose:
+        reader.refuse_totals(table)
     if reader.header.n_titles:
         table.notes.append(f"Skipped {reader.header.n_titles} line(s) above the table in {file.source}")
     if not reader.header.present:
@@ -82,11 +85,12 @@ class _Reader:
         data = rows[self.header.n_titles + self.header.present :]
         cells = chain.from_iterable(row[:: 1 + len(row) * len(data) // 20_000] for row in data)
         self.decimal = request.decimal or decimal_mark(cells, file.source)
+        self.last_row: Line = sample[-1]
         self.label_rows: dict[int, list[str]] = {}  # By line: the targets and groups of a transposed file.
 
     def _records(self) -> Iterator[Line]:
         """Yield the rows that hold anything, with the lines of a quoted line break joined."""
-        lines, padding = self.file.lines(), f'{self.separator} \t"\x1a'
+        lines, padding = self.file.lines(), f'{self.separator} \t"-\x1a'
         for number, text in lines:
             if '"' in text and text.count('"') % 2 and self.quote == '"':
                 text = self._whole_record((number, text), lines)
@@ -129,7 +133,16 @@ class _Reader:
                 cells = split_exactly([(number, text)], self._padded_fields, len(self.header.names), self.file)
                 self.label_rows[number] = [tidy(cell) for cell in cells.to_pylist()]
             else:
-                yield number, text
+                self.last_row = number, text
+                yield self.last_row
+
+    def refuse_totals(self, table: Table) -> None:
+        number, text = self.last_row
+        totals = _TOTALS.match(text)
+        # A class may be called "average" too, but then other rows have it.
+        if totals and any(levels.count(totals[1]) == 1 for levels in table.levels.values()):
+            problem = f"the last row, {totals[1]!r}, looks like a summary of the others. Delete it, or else rename it."
+            raise self.file.error(number, problem)
 
     def split(self, block: list[Line]) -> Cells:
         width = len(self.header.names)

@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from typing import Any
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
@@ -19,7 +20,11 @@ def read_excel(path: str, source: str, request: Request) -> Table:
     with CalamineWorkbook.from_path(path) as workbook:
         names = workbook.sheet_names
         asked = [names[index] for index in matching([request.key], names)] if request.key else names
-        sheets = [sheet for name in asked if (sheet := workbook.get_sheet_by_name(name)).height]
+        sheets = [
+            sheet for name in asked if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height
+        ]
+    if len(sheets) > 1:  # Sheets of notes have no numbers beside their text.
+        sheets = [sheet for sheet in sheets if sheet.width > 1 and _has_numbers(sheet.to_python(nrows=100))]
     if len(sheets) != 1:
         raise DfsError(f"{source} has the sheets {some_of(names)}. Name one that holds a table with --key.")
     copy = request.scratch_file()
@@ -29,6 +34,10 @@ def read_excel(path: str, source: str, request: Request) -> Table:
             writer.writerow(_cell_text(cell) for cell in row[sheets[0].start[1] :])  # type: ignore[index]
     # Excel's own numbers are written with a point here, whatever the user's language shows.
     return read_delimited(TextFile(copy, source), replace(request, decimal=None))
+
+
+def _has_numbers(rows: list[list[Any]]) -> bool:
+    return any(isinstance(cell, float | int) for row in rows for cell in row)
 
 
 def _cell_text(cell: object) -> str:

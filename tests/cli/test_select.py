@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+
+import dfs
+from dfs.cli.select import select
+from dfs.ranking_file import write_ranking
+
+NAMES = ["=1+1", "unused", "it's, 5%"]
+X = np.array([[0.1, 9, 1e-300], [np.nan, 9, -2], [1 / 3, 9, 3]])
+Y = ["@calm", "very, angry", ""]
+
+
+@pytest.fixture(autouse=True)
+def store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_ranking("r.csv", [2, 0, 1], NAMES, [2, 1, 3])
+    return dfs.ingest(X, "s.zarr", y=Y, feature_names=NAMES, sample_ids=["007", "-b", "c"], groups=[1, 1, 2])
+
+
+def run(arguments):
+    return CliRunner().invoke(select, arguments.split(), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("output", ["o.zarr", "o.csv", "o.tsv.gz", "o.arff", "o.parquet"])
+def test_every_output_reads_back_as_the_selection(output):
+    run(f"s.zarr --ranking r.csv -k 2 -o {output}")
+    again = dfs.ingest(output, "again.zarr", "y", groups="groups")
+    assert_array_equal(again.X[:], X[:, [2, 0]])
+    assert again.feature_names.tolist() == ["it's, 5%", "=1+1"]
+    assert (again.y.tolist(), again.groups.tolist(), again.sample_ids.tolist()) == (Y, [1, 1, 2], ["007", "-b", "c"])
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    run("s.zarr --ranking r.csv -k 2 -o o.csv")
+    assert Path("o.csv").read_text().splitlines()[:3] == [
+        "name,\"it's, 5%\",'=1+1,groups,y",
+        "007,1e-300,0.1,1,'@calm",
+        '\'-b,-2,NA,1,"very, angry"',
+    ]
+
+
+def test_a_file_needs_no_target_and_may_have_another_column_order():
+    Path("test.csv").write_text('unused,"it\'s, 5%",=1+1\n1,2,3\n4,5,6\n')
+    run("test.csv --ranking r.csv -k 1 -o o.csv")
+    assert Path("o.csv").read_text() == '"it\'s, 5%"\n2\n5\n'
+
+
+@pytest.mark.parametrize("output", ["o.csv", "o.parquet"])
+def test_many_blocks(monkeypatch, output):
+    monkeypatch.setattr("dfs.storage.export._BLOCK_CELLS", 700)
+    tall = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
+    dfs.ingest(tall, "s.zarr", y=tall[:, :2], feature_names=NAMES)
+    run(f"s.zarr --ranking r.csv -o {output}")
+    again = dfs.ingest(output, "again.zarr", "y?")
+    assert_array_equal(again.X[:], tall[:, [2, 0, 1]])
+    assert_array_equal(again.y, tall[:, :2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--ranking other.csv -k 1 -o o.csv", "belongs to other data.*'foreign'"),
+        ("--ranking r.csv -k 4 -o o.csv", "lists only 3"),
+        ("--ranking r.csv -o o.docx", r"\.parquet"),
+        ("--ranking r.csv -o s.zarr", "is an input"),
+        ("--ranking r.csv -o r.csv", "is an input"),
+    ],
+)
+def test_refusals(arguments, message):
+    write_ranking("other.csv", [0, 1], ["=1+1", "foreign"], [2, 1])
+    with pytest.raises(dfs.DfsError, match=message):
+        run(f"s.zarr {arguments}")
+
+
+def test_an_earlier_output_survives_a_damaged_input():
+    Path("o.csv").write_text("old")
+    Path("s.zarr/X/c/0/0").write_bytes(b"damaged")
+    with pytest.raises(dfs.DfsError, match="X/c/0/0"):
+        run("s.zarr --ranking r.csv -o o.csv")
+    assert Path("o.csv").read_text() == "old"

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from dfs.errors import DfsError
+
+
+def features(*names):
+    return "name;f\n" + "".join(f"'{name}';{row}.5\n" for row, name in enumerate(names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("a.wav", "b.wav"), ("corpus/a.wav", "corpus/b.wav"), (r"C:\clips\A.WAV", r"C:\clips\B.WAV"), ("a", "b")],
+)
+@pytest.mark.parametrize("folder", ["", "audio/"])
+def test_join_ignores_order_extra_rows_and_folders(ingest, saved, names, folder):
+    labels = saved(f"who\tclip\tmood\n9\t{folder}z.wav\tx\n2\t{folder}b.wav\tsad\n1\t{folder}a.wav\tglad\n", "l.tsv")
+    store = ingest(saved(features(names[0], names[1], names[0])), "mood", labels=labels, groups="who")
+    assert store.y.tolist() == ["glad", "sad", "glad"]
+    assert store.groups.tolist() == [1, 2, 1]
+    assert store.X[:, 0].tolist() == [0.5, 1.5, 2.5]
+
+
+def test_unmatched_rows_are_stored_and_counted(ingest, saved):
+    labels = saved("file,score\ns1/x.wav,0.5\ns2/x.wav,1.5\n", "l.csv")
+    store = ingest(saved(features("all/s2/x.wav", "all/s3/x.wav", "all/s1/x.wav")), labels=labels)
+    np.testing.assert_array_equal(store.y, [1.5, np.nan, 0.5])
+    assert store.labelled.tolist() == [True, False, True]
+    assert any(note.endswith("l.csv: 1 ('all/s3/x.wav')") for note in store.notes)
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "message"),
+    [
+        (("unknown", "unknown"), "unknown,u\nb,v", "named 'unknown'.*ambiguous"),
+        (("a", "b"), "a,u\nb,v\na,v", "ambiguous: 'a' matches 2 rows"),
+        (("s1/a", "s2/a"), "a,u\nb,v", "ambiguous: the samples 's1/a' and 's2/a'"),
+        (("a", "b"), "s1/a,u\ns2/a,v\nb,u", "ambiguous"),
+        (("a", "b"), "c,u\nd,v", "No sample name"),
+    ],
+)
+def test_a_doubtful_join_is_refused(ingest, saved, names, labels, message):
+    with pytest.raises(DfsError, match=message):
+        ingest(saved(features(*names)), "y", labels=saved(f"file,y\n{labels}\n", "l.csv"))
+
+
+def test_join_by_a_numbered_column_from_a_frame(ingest, saved):
+    labels = pd.DataFrame({"patient": [8, 7], "ill": [True, False]})
+    store = ingest(saved("patient,f\n7,1\n8,2\n7,3\n"), "ill", labels=labels, sample_ids="patient", groups="patient")
+    assert store.y.tolist() == [0, 1, 0]
+    assert store.groups.tolist() == [7, 8, 7]
+    assert store.feature_names.tolist() == ["f"]
+
+
+def test_one_file_per_clip_is_joined_by_the_files_name(ingest, saved):
+    paths = [saved(features("unknown"), f"{clip}.csv") for clip in "ab"]
+    assert ingest(paths, labels=saved("file,y\nb.wav,v\na.wav,u\n", "l.csv")).y.tolist() == ["u", "v"]
+
+
+def test_labels_without_names_join_in_order(ingest, saved, tmp_path):
+    np.save(tmp_path / "y.npy", [1, 0, 1])
+    assert ingest(np.eye(3), labels=tmp_path / "y.npy").y.tolist() == [1, 0, 1]
+    assert ingest(np.eye(3), labels=saved("y\nu\nv\nu\n")).y.tolist() == ["u", "v", "u"]
+    with pytest.raises(DfsError, match="3 rows are not the 4"):
+        ingest(np.eye(4), labels=tmp_path / "y.npy")
+    with pytest.raises(DfsError, match="no sample names"):
+        ingest(np.eye(2), labels=saved("file,y\na,u\nb,v\n"))
