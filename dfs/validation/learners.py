@@ -17,6 +17,7 @@ class Learner(ABC):
 
     name: str
     settings: Sequence[dict[str, Any]]
+    max_rows = 25_000  # by default; beyond this, more rows cost much and change little
     is_linear = False  # if so, it gives the same predictions for any rotation of the features
 
     @abstractmethod

@@ -1,0 +1,202 @@
+"""All the rows of an evaluation, from one table or from several, checked against each other."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfs.engine.dataset import Dataset
+from dfs.engine.source import Source
+from dfs.errors import DfsError, some_of
+from dfs.evaluation.parts import VECTORS, Part, known_rows, labels_of, open_part
+from dfs.evaluation.stacked import Stacked
+from dfs.storage.locations import StorageOptions
+from dfs.targets import MAX_IMPLIED_CLASSES, Target, encode_target, infer_task
+from dfs.validation.folds import numbered
+from dfs.validation.metrics import Scorer
+
+TRAIN, DEV, TEST = "train", "dev", "test"
+_SPELLINGS = {"training": TRAIN, "devel": DEV, "development": DEV, "val": DEV, "validation": DEV, "testing": TEST}
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The labelled rows. ``data`` has the target to predict, and ``roles`` says what each row is for."""
+
+    data: Dataset
+    rank_target: Target
+    roles: np.ndarray
+    recordings: np.ndarray | None
+    origins: np.ndarray  # each row's number in its own table
+    notes: list[str]
+
+    @property
+    def ranked(self) -> Dataset:
+        """The data as the selectors see it."""
+        return replace(self.data, target=self.rank_target)
+
+    def rows(self, *roles: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.roles, roles))
+
+    def scorer(self, rows: np.ndarray) -> Scorer:
+        return Scorer(self.data.target, rows, self.data.groups, recordings=self.recordings)
+
+
+def open_study(
+    tables: Mapping[str, Any],
+    wanted: Mapping[str, Any],
+    task: str | None,
+    refit: bool,
+    storage_options: StorageOptions,
+    cleanup: ExitStack,
+) -> Study:
+    """Open the table of each role. ``wanted`` describes the training table's rows, by values or by column names."""
+    if wanted["split"] is not None and len(tables) > 1:
+        raise DfsError("split already says which rows are for testing. Give either split, or test and dev.")
+    parts = {TRAIN: open_part(tables[TRAIN], wanted, task, storage_options, cleanup)}
+    for role in [role for role in tables if role != TRAIN]:
+        try:
+            X, described = _unpacked(tables[role], wanted, is_ranked=refit and role == DEV)
+            parts[role] = open_part(X, described, parts[TRAIN].task, storage_options, cleanup)
+            parts[role].source = _aligned(parts[role], parts[TRAIN])
+        except DfsError as error:
+            raise DfsError(f"In {role}: {error}") from None
+    return _joined(parts, (TRAIN, DEV) if refit else (TRAIN,))
+
+
+def _unpacked(table: Any, wanted: Mapping[str, Any], is_ranked: bool) -> tuple[Any, dict[str, Any]]:
+    """Return a held-out table and its vectors. Columns that were named for training are looked for here too."""
+    keys = ("X", *VECTORS[:-1])
+    given = dict(zip(keys, table, strict=False)) if isinstance(table, tuple) else table
+    given = dict(given) if isinstance(given, Mapping) else {"X": table}
+    if "X" not in given or set(given) - set(keys):
+        raise DfsError(f"give a table, a tuple (X, y), or a dict with 'X' and any of {some_of(keys[1:])}.")
+    X = given.pop("X")
+    described = {role: name for role, name in wanted.items() if isinstance(name, str)} | given
+    if hasattr(X, "shape") and not hasattr(X, "columns") and not hasattr(X, "target_names"):
+        described = given
+    # A test table need not have the column that only ranking uses.
+    has = getattr(X, "columns", getattr(X, "target_names", () if "y" in described else None))
+    if not is_ranked and isinstance(name := described.get("rank_by"), str) and has is not None and name not in has:
+        del described["rank_by"]
+    return X, described
+
+
+def _aligned(part: Part, train: Part) -> Source:
+    """Return the part's features in the order of the training table's."""
+    if part.feature_names is None or train.feature_names is None:
+        if part.source.shape[1] != train.source.shape[1]:
+            raise DfsError(
+                f"there are {part.source.shape[1]:,} features, but training has {train.source.shape[1]:,}. "
+                "Give both the same columns."
+            )
+        return part.source
+    columns = pd.Index(part.feature_names).get_indexer(pd.Index(train.feature_names))
+    if (columns < 0).any():
+        raise DfsError(
+            f"the training features {some_of(train.feature_names[columns < 0])} are missing. Give both the same "
+            "columns, or ingest the tables together and name a column of train, dev and test with split (--split)."
+        )
+    return part.source.view(columns=None if np.array_equal(columns, range(part.source.shape[1])) else columns)
+
+
+def _roles(part: Part, role: str) -> np.ndarray:
+    if "split" not in part.vectors:
+        return np.full(part.source.shape[0], role)
+    roles = pd.Series(part.vectors["split"]).astype(str).str.strip().str.lower().replace(_SPELLINGS)
+    if len(unknown := roles[~roles.isin([TRAIN, DEV, TEST])].unique()):
+        raise DfsError(f"split holds {some_of(unknown)}. Mark every row as 'train', 'dev' or 'test'.")
+    return roles.to_numpy(str)
+
+
+def _joined(parts: dict[str, Part], ranked_roles: tuple[str, ...]) -> Study:
+    train, notes = parts[TRAIN], []
+    kept, role_runs = [], []
+    for role, part in parts.items():
+        roles, usable = _roles(part, role), known_rows(part.vectors["y"])
+        if "rank_by" in train.vectors and (is_ranked := np.isin(roles, ranked_roles)).any():
+            if "rank_by" not in part.vectors:
+                raise DfsError(f"refit ranks on the {role} rows too, but they have no rank_by. Give it for them.")
+            usable = usable & (known_rows(part.vectors["rank_by"]) | ~is_ranked)
+        for needed in sorted({*np.unique(roles), role} - {*np.unique(roles[usable])}):
+            raise DfsError(f"No {needed} row has a target. Give labelled rows for it.")
+        if not usable.all():
+            notes.append(f"{(~usable).sum():,} rows without a target are left out.")
+        kept.append(np.flatnonzero(usable))
+        role_runs.append(roles[usable])
+    selected = list(zip(parts.values(), kept, strict=True))
+    roles = np.concatenate(role_runs)
+
+    target = _target([labels_of(part.vectors["y"], rows) for part, rows in selected], roles, train.task, notes)
+    rank_target = _rank_target(selected, np.isin(roles, ranked_roles)) if "rank_by" in train.vectors else target
+    groups, recordings = _codes("groups", selected), _codes("recordings", selected)
+    if (units := recordings if groups is None else groups) is not None:
+        _note_overlap(units, roles, notes)
+    if recordings is not None:
+        recordings = numbered(3 * recordings + numbered(roles))
+        groups = recordings if groups is None else groups
+        _check_recordings(recordings, groups, target)
+    sources = [part.source.view(None if len(rows) == part.source.shape[0] else rows) for part, rows in selected]
+    data = Dataset(Stacked(sources) if sources[1:] else sources[0], target, train.feature_names, groups)
+    return Study(data, rank_target, roles, recordings, np.concatenate(kept), notes)
+
+
+def _target(runs: list[np.ndarray], roles: np.ndarray, task: str | None, notes: list[str]) -> Target:
+    if len({(run.dtype.kind == "U", run.shape[1:]) for run in runs}) > 1:
+        examples = some_of(run[0] for run in runs)
+        raise DfsError(f"The tables have different kinds of target ({examples}). Label them in the same way.")
+    values = np.concatenate(runs)
+    kind = infer_task(values[roles == TRAIN], task)
+    if kind == "classification" and values.dtype.kind == "f" and (values == np.round(values)).all():
+        values = values.astype(np.int64)  # missing labels had made them floats
+    target = encode_target(values, kind)
+    if target.classes is not None:
+        new = ~np.isin(target.values, target.values[roles == TRAIN])
+        if new.any():
+            problem = f"No training row has the class {some_of(target.classes[np.unique(target.values[new])])}"
+            if new[roles != TRAIN].all():
+                raise DfsError(f"{problem}. Label the tables in the same way.")
+            notes.append(f"{problem}, so it is never predicted.")
+    return target
+
+
+def _rank_target(selected: list[tuple[Part, np.ndarray]], is_ranked: np.ndarray) -> Target:
+    masks = np.split(is_ranked, np.cumsum([len(rows) for _, rows in selected])[:-1])
+    runs = [labels_of(p.vectors["rank_by"], rows[m]) for (p, rows), m in zip(selected, masks, strict=True) if m.any()]
+    values = np.concatenate(runs)
+    is_score = values.dtype.kind in "iuf" and len(np.unique(values)) > MAX_IMPLIED_CLASSES
+    # Rows that no selector sees repeat a neighbour's value, so that the target stays aligned with the rows.
+    return encode_target(values[np.cumsum(is_ranked) - 1], "regression" if is_score else "auto")
+
+
+def _codes(role: str, selected: list[tuple[Part, np.ndarray]]) -> np.ndarray | None:
+    """Number the groups or recordings across tables. In a table without groups, each row stands alone."""
+    if role not in selected[0][0].vectors:
+        return None
+    runs = []
+    for i, (part, rows) in enumerate(selected):
+        if role == "recordings" and not (role in part.vectors and known_rows(part.vectors[role])[rows].all()):
+            raise DfsError("Some rows have no recording. To pool predictions, name one for every row of every table.")
+        labels = part.vectors[role][rows] if role in part.vectors else pd.MultiIndex.from_product([[i], rows])
+        runs.append(np.asarray(labels, dtype=object))
+    return numbered(np.concatenate(runs))
+
+
+def _note_overlap(groups: np.ndarray, roles: np.ndarray, notes: list[str]) -> None:
+    for role, others in ((DEV, [TRAIN]), (TEST, [TRAIN, DEV])):
+        if n_shared := len(np.intersect1d(groups[roles == role], groups[np.isin(roles, others)])):
+            notes.append(
+                f"{n_shared:,} of the {role} rows' groups also occur in {' or '.join(others)}, so the {role} scores "
+                "may not hold for new groups."
+            )
+
+
+def _check_recordings(recordings: np.ndarray, groups: np.ndarray, target: Target) -> None:
+    first = np.unique(recordings, return_index=True)[1][recordings]
+    if (groups != groups[first]).any():
+        raise DfsError("A recording has rows in several groups. Give recordings names that differ between groups.")
+    if target.classes is not None and (target.values != target.values[first]).any():
+        raise DfsError("A recording has rows of several classes, so they cannot be pooled. Check recordings (--pool).")

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from dfs import FTestSelector, SLCCASelector
+from tests.problems import planted
+
+
+@pytest.mark.parametrize(("shape", "classes"), [((200, 60), 0), ((300, 60), 2), ((150, 3000), 0), ((22_000, 8), 0)])
+def test_auto_keeps_the_planted_features_and_little_else(shape, classes):
+    X, y, relevant = planted(*shape, classes=classes)
+    kept = FTestSelector("auto").fit(X, y).get_support(indices=True)
+    assert set(relevant) <= set(kept)
+    assert len(kept) <= 5
+
+
+def test_auto_does_not_reward_recognising_groups():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 6)
+    y = rng.standard_normal(40)[groups]
+    X = rng.standard_normal((40, 60))[groups] + 0.1 * rng.standard_normal((240, 60))
+    X[:, 0] = y + 0.5 * rng.standard_normal(240)
+    assert FTestSelector("auto").fit(X, y, groups).n_features_ <= 2
+    assert FTestSelector("auto").fit(X, y).n_features_ >= 15
+
+
+def test_auto_follows_the_weights():
+    X = np.random.default_rng(0).standard_normal((400, 10))
+    simple = np.arange(400) < 200
+    y = np.where(simple, 3 * X[:, 0], X[:, 1:7].sum(axis=1))
+    y += 0.3 * np.random.default_rng(1).standard_normal(400)
+    sizes = [SLCCASelector("auto").fit(X, y, sample_weight=np.where(m, 1e4, 1)).n_features_ for m in (simple, ~simple)]
+    assert sizes == [1, 7]
+
+
+def test_folds_leave_the_checkpoint_alone_and_a_cluster_agrees(tmp_path, client):
+    X, y, _ = planted(80, 12)
+    SLCCASelector(3, checkpoint=tmp_path / "fixed", random_state=0).fit(X, y)
+    local = SLCCASelector("auto", checkpoint=tmp_path / "auto", random_state=0).fit(X, y)
+    assert len(list((tmp_path / "auto").rglob("*"))) == len(list((tmp_path / "fixed").rglob("*")))
+    assert SLCCASelector("auto", scheduler=client, random_state=0).fit(X, y).n_features_ == local.n_features_ == 3
+
+
+@pytest.mark.parametrize(("y", "groups"), [([0, 1], None), ([0, 1, 1], None), ([0, 1, 0, 1], list("aaaa"))])
+def test_tiny_data_still_gets_a_size(y, groups):
+    X = np.random.default_rng(0).standard_normal((len(y), 6))
+    assert 1 <= FTestSelector("auto").fit(X, y, groups).n_features_ <= 6
