@@ -1,0 +1,72 @@
+# A cluster for the Dask Kubernetes operator. It needs the secret `dfs-certs`, and the image pushed where the
+# nodes can pull it. See docs/clusters.md.
+apiVersion: kubernetes.dask.org/v1
+kind: DaskCluster
+metadata:
+  name: dfs
+spec:
+  scheduler:
+    spec:
+      automountServiceAccountToken: false
+      securityContext: &security {runAsNonRoot: true, fsGroup: 1000}
+      containers:
+        - name: scheduler
+          image: &image dfs:0.1.0
+          args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
+          ports:
+            - {name: tcp-comm, containerPort: 8786, protocol: TCP}
+            - {name: http-dashboard, containerPort: 8787, protocol: TCP}
+          readinessProbe:
+            httpGet: {port: http-dashboard, path: /health}
+          volumeMounts: &mounts
+            - {name: certs, mountPath: /certs, readOnly: true}
+      volumes: &volumes
+        - name: certs
+          secret: {secretName: dfs-certs, defaultMode: 0440}
+    service:
+      type: ClusterIP
+      selector: {dask.org/cluster-name: dfs, dask.org/component: scheduler}
+      ports:
+        - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
+        - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
+  worker:
+    replicas: 4
+    spec:
+      automountServiceAccountToken: false
+      securityContext: *security
+      containers:
+        - name: worker
+          image: *image
+          args: [dask, worker, "tls://dfs-scheduler:8786", --name, $(DASK_WORKER_NAME), --nthreads, "1",
+                 --memory-limit, 2GB, --dashboard-address, "127.0.0.1:0"]
+          env:
+            - {name: OMP_NUM_THREADS, value: "1"}
+            - {name: OPENBLAS_NUM_THREADS, value: "1"}
+            - {name: MKL_NUM_THREADS, value: "1"}
+          resources:
+            requests: {cpu: "1", memory: 2200M}
+            limits: {memory: 2200M}
+          volumeMounts: *mounts
+      volumes: *volumes
+---
+# The status pages are plain HTTP, so only the operator, which calls them, may reach that port.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: dfs
+spec:
+  podSelector:
+    matchLabels: {dask.org/cluster-name: dfs}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {dask.org/cluster-name: dfs}
+    - ports:
+        - {port: 8786, protocol: TCP}
+    - from:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {app.kubernetes.io/name: dask-kubernetes-operator}
+      ports:
+        - {port: 8787, protocol: TCP}
