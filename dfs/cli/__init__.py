@@ -6,9 +6,11 @@ import sys
 import click
 
 from dfs import __version__
+from dfs.cli.evaluate import evaluate
 from dfs.cli.info import info
 from dfs.cli.ingest import ingest
 from dfs.cli.rank import rank
+from dfs.cli.select import select
 from dfs.errors import DfsError
 
 
@@ -31,5 +33,5 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
-for _command in (ingest, info, rank):
+for _command in (ingest, info, rank, select, evaluate):
     main.add_command(_command)
