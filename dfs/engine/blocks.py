@@ -39,7 +39,7 @@ def assemble(fetch: Callable[[Position], Any], block: Shape, dtype: Any, rows: I
 def grid(shape: Shape) -> dict[Position, tuple[range, range]]:
     """Return the rows and columns of each block in which a table of this shape is held."""
     rows, columns = (batches(range(length), size) for length, size in zip(shape, block_shape(shape), strict=True))
-    return {(i, j): (r, c) for i, r in enumerate(rows) for j, c in enumerate(columns)}  # type: ignore[misc]
+    return {(i, j): (r, c) for i, r in enumerate(rows) for j, c in enumerate(columns)}
 
 
 def _assemble_held(positions: np.ndarray, blocks: list[Any], *arguments: Any) -> np.ndarray:

@@ -202,8 +202,7 @@ class Selector(SelectorMixin, EngineEstimator):
         data = job.data
         rows = (data.target.task, data.target.values, data.weights, data.groups)
         run = (__version__, type(self).__name__, settings, job.seed, job.columns, job.table.digest(), rows)
-        is_remote = "://" in str(self.checkpoint)
-        return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options if is_remote else None)
+        return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options)
 
     @property
     def n_features_(self) -> int:

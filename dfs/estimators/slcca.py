@@ -121,7 +121,7 @@ class SLCCASelector(WeightedSelector):
         return self.ridge == 0 and not self.standardize and self.pca_components is None and self.projection != "lfda"
 
     @property
-    def _drops_copies(self) -> bool:  # type: ignore[override]
+    def _drops_copies(self) -> bool:
         return not self._is_published
 
     def _model(self, data: Dataset) -> cca.Model:
@@ -183,7 +183,7 @@ class SLCCASelector(WeightedSelector):
     def _solver(self, model: cca.Model, data: Dataset, rows: Rows) -> BlockSolver:
         n_rows, n_given = rows.given.shape
         if self.projection == "lfda":
-            options = {"affinity": self.affinity, "n_neighbors": self.n_neighbors}
+            options: dict[str, Any] = {"affinity": self.affinity, "n_neighbors": self.n_neighbors}
             return partial(solve_lfda, model=model, codes=data.target.values, **options)
         if self._is_published:
             return partial(cca.solve_pivoted, model=model, n_rows=n_rows, freedom=n_rows - 1 - n_given)

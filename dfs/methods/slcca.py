@@ -145,7 +145,7 @@ def _solve_from_factor(
 
 
 def _copy_of(Z: np.ndarray, rows: range, columns: np.ndarray) -> np.ndarray:
-    return np.require(take(Z, rows, columns), requirements="CO")
+    return np.require(take(Z, rows, columns), requirements=["C", "O"])
 
 
 def _solve_from_data(pieces: Sequence[Piece], rows: Rows, solver: BlockSolver) -> Iterator[cca.Solution]:

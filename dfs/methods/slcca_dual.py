@@ -60,7 +60,7 @@ def solve_dual_sections(
             maps += [(piece, labels[:, span.start : span.stop], shared) for span, piece in pieces.items()]
         saliencies = executor.map("map back", _map_back, maps)
         for (section, pieces, _), (*_, correlations) in zip(turns, solved, strict=True):
-            yield section.columns, np.concatenate(list(islice(saliencies, len(pieces)))), np.vstack(correlations)
+            yield section.columns, np.concatenate(list(islice(saliencies, len(pieces)))), np.vstack(list(correlations))
 
 
 def _kernels(slabs: list[tuple[Piece, np.ndarray]], rows: Rows, n_labels: int) -> np.ndarray:

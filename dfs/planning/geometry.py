@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def block_shape(shape: Shape) -> Shape:
     return STRIP, n_columns if n_columns <= SLAB else STRIP
 
 
-def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def batches(items: Sequence[Any] | np.ndarray, size: int) -> list[Any]:
     """Cut ``items`` into runs of ``size``; the last may be shorter."""
     return [items[start : start + size] for start in range(0, len(items), size)]
 

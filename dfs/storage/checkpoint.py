@@ -6,14 +6,12 @@ plain arrays per result, as `STAGE/NUMBER.npz`.
 
 import io
 import logging
-import os
 import zipfile
 from typing import Any
 
-import fsspec
 import numpy as np
 
-from dfs.errors import DfsError
+from dfs.storage.locations import Location, PathLike, StorageOptions
 
 logger = logging.getLogger(__name__)
 
@@ -21,19 +19,15 @@ logger = logging.getLogger(__name__)
 class Checkpoint:
     """The results of one run, in a local folder or at a URL."""
 
-    def __init__(self, folder: str | os.PathLike, run: str, storage_options: dict[str, Any] | None = None) -> None:
-        self._files, root = fsspec.url_to_fs(os.fspath(folder), **(storage_options or {}))
-        self._root = f"{root.rstrip('/')}/run-{run}"
-        try:
+    def __init__(self, folder: PathLike, run: str, storage_options: StorageOptions = None) -> None:
+        self._location = Location.of(folder, storage_options) / f"run-{run}"
+        with self._location.explaining("write"):
+            self._files = self._location.fs
+            self._root = self._files._strip_protocol(self._location.path)
             self._files.makedirs(self._root, exist_ok=True)
-            self._files.invalidate_cache()
             self._found = self._files.find(self._root)
-        except OSError as error:
-            raise DfsError(
-                f"Cannot use {root} for checkpoints: {error}. Name a folder that you can write to."
-            ) from error
         if self._found:
-            logger.info("Resuming from %s saved results in %s.", f"{len(self._found):,}", self._root)
+            logger.info(f"Resuming from {len(self._found):,} saved results in {self._location}.")
 
     def finished(self, stage: str) -> set[int]:
         """Return the numbers of the stage's results that are saved and whole."""
@@ -62,8 +56,6 @@ class Checkpoint:
         arrays, count = (value, len(value)) if isinstance(value, tuple) else ((value,), -1)
         buffer = io.BytesIO()
         np.savez(buffer, *arrays, count=count, allow_pickle=False)
-        try:
+        with self._location.explaining("write"):
             self._files.makedirs(f"{self._root}/{stage}", exist_ok=True)
             self._files.pipe_file(f"{self._root}/{stage}/{number}.npz", buffer.getvalue())
-        except OSError as error:
-            raise DfsError(f"Cannot write to the checkpoint {self._root}: {error}. Fix that and run again.") from error

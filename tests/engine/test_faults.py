@@ -1,0 +1,220 @@
+"""Faults, each brought about in real processes at a known point of a run."""
+
+import signal
+import socket
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import joblib
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client
+
+import dfs
+from tests.problems import planted
+from tests.processes import Processes, kill, wait_until
+
+METHODS = {"random-cca": "RandomCCASelector", "slcca": "SLCCASelector"}
+
+# Workers load this. While the file `gate` exists, each lets two tasks of a stage through and holds the next.
+GATE = """
+import collections, os, time
+from dfs.engine import cluster, threads
+from distributed import get_worker
+
+seen = collections.Counter()
+
+def gated():
+    stage = get_worker().get_current_task().split("-")[0]
+    seen[stage] += 1
+    while stage != "dfs_column_statistics" and seen[stage] > 2 and os.path.exists("gate"):
+        open("held", "w").close()
+        time.sleep(0.02)
+    return threads.single_blas_thread()
+
+cluster.single_blas_thread = gated
+"""
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    X, y, _ = planted(60, 30_000)
+    return dfs.ingest(X, tmp_path_factory.mktemp("faults") / "s.zarr", y=y)
+
+
+def expected(store, method="random-cca"):
+    return getattr(dfs, METHODS[method])(random_state=0).fit(store).ranking_
+
+
+def written(path):
+    return np.argsort(pd.read_csv(path).column.to_numpy()) + 1
+
+
+@pytest.fixture
+def processes(tmp_path):
+    (tmp_path / "gate.py").write_text(GATE)
+    (tmp_path / "gate").touch()
+    with Processes(tmp_path, {"DASK_DFS__TIMEOUT": "60s"}) as started:
+        yield started
+
+
+def held_run(processes, store, *options):
+    """Start a cluster and `dfs rank`, and return all three processes once the run is stuck in its first round."""
+    scheduler = processes.scheduler()
+    worker = processes.worker(scheduler.address, "--no-nanny", "--preload", "gate.py")
+    run = processes.dfs("rank", store.path, "--scheduler", scheduler.address, "-o", "r.csv", *options)
+    wait_until(lambda: (processes.folder / "held").exists() or run.poll() is not None)
+    assert run.poll() is None, run.log.read_text()
+    return scheduler, worker, run
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_only_worker_is_killed_and_others_join(processes, store, method):
+    scheduler, worker, run = held_run(processes, store, "--method", method)
+    kill(worker)
+    for _ in range(2):
+        processes.worker(scheduler.address, "--no-nanny")
+    assert run.wait(120) == 0, run.log.read_text()
+    np.testing.assert_array_equal(written(processes.folder / "r.csv"), expected(store, method))
+
+
+def test_an_array_outlives_the_worker_that_held_it(processes, store):
+    scheduler = processes.scheduler()
+    worker = processes.worker(scheduler.address, "--no-nanny", "--preload", "gate.py")
+    (processes.folder / "gate.py").write_text(GATE.replace('!= "dfs_column_statistics"', '!= "dfs_input"'))
+    selector = dfs.RandomCCASelector(scheduler=scheduler.address, random_state=0)
+    with dask.config.set({"dfs.timeout": "60s"}), ThreadPoolExecutor(1) as pool:
+        fitted = pool.submit(selector.fit, store.X[:], store.y)
+        wait_until(lambda: (processes.folder / "held").exists() or fitted.done())
+        kill(worker)
+        processes.worker(scheduler.address, "--no-nanny")
+        np.testing.assert_array_equal(fitted.result(120).ranking_, expected(store))
+
+
+@pytest.mark.parametrize("victim", ["client", "scheduler"])
+def test_a_killed_run_resumes_within_its_first_round(processes, store, victim):
+    scheduler, _, run = held_run(processes, store, "--checkpoint", "saved")
+    saved = wait_until(lambda: [path for path in processes.folder.glob("saved/*/*/*.npz") if zipfile.is_zipfile(path)])
+    kill(run if victim == "client" else scheduler)
+    assert run.wait(120) != 0
+    if victim == "scheduler":
+        assert "connection to the Dask scheduler was lost" in run.log.read_text()
+    before = {path: path.stat().st_mtime_ns for path in saved}
+    rerun = processes.dfs("rank", store.path, "--checkpoint", "saved", "-o", "r.csv")
+    assert rerun.wait(120) == 0
+    assert "Resuming" in rerun.log.read_text()
+    assert before == {path: path.stat().st_mtime_ns for path in saved}
+    assert len(list(saved[-1].parent.iterdir())) > len(saved)
+    np.testing.assert_array_equal(written(processes.folder / "r.csv"), expected(store))
+
+
+def test_ctrl_c_leaves_a_shared_cluster_clean(processes, store):
+    scheduler, _, run = held_run(processes, store)
+    with Client(scheduler.address, set_as_default=False) as neighbour:
+        theirs = neighbour.submit(abs, -3, key="theirs")
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) != 0
+        (processes.folder / "gate").unlink()
+        wait_until(lambda: neighbour.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks)) == ["theirs"])
+        assert theirs.result(60) == 3
+    assert "Traceback" not in run.log.read_text()
+    assert not (processes.folder / "r.csv").exists()
+
+
+def test_an_unreachable_scheduler_is_named(store):
+    with socket.socket() as reserved, dask.config.set({"dfs.timeout": "0.3s"}):
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(dfs.DfsError, match=f"Cannot reach a Dask scheduler at {address}"):
+            dfs.RandomCCASelector(scheduler=address).fit(store)
+
+
+def test_unfit_workers_are_named(processes, store, tmp_path):
+    with Client(processes.scheduler().address, set_as_default=False) as client:
+        address = client.scheduler.address
+        selector = dfs.RandomCCASelector(scheduler=client)
+        with dask.config.set({"dfs.timeout": "0.3s"}), pytest.raises(dfs.DfsError, match="has no workers"):
+            selector.fit(store)
+        for change, message in [
+            ("import sys; sys.modules['dfs'] = None", "has no dfs"),
+            ("import dfs; dfs.__version__ = '0.0.1'", r"has dfs 0\.0\.1"),
+        ]:
+            (tmp_path / "change.py").write_text(change)
+            worker = processes.worker(address, "--no-nanny", "--preload", "change.py")
+            client.wait_for_workers(1, 60)
+            with pytest.raises(dfs.DfsError, match=message):
+                selector.fit(store)
+            kill(worker)
+            wait_until(lambda: not client.nthreads())
+        processes.worker(address, "--no-nanny", "--memory-limit", "230MB")
+        client.wait_for_workers(1, 60)
+        with pytest.raises(dfs.DfsError, match=r"needs [\d.]+ MB of memory per task, but each task has 7 MB"):
+            selector.fit(store)
+
+
+def test_a_path_that_workers_cannot_see_is_named(client, store, tmp_path, monkeypatch):
+    if not psutil.LINUX:
+        pytest.skip("needs a path that differs between processes")
+    (tmp_path / "here.zarr").symlink_to(store.path)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(dfs.DfsError, match=r"cannot see .*here\.zarr"):
+        dfs.RandomCCASelector(scheduler=client).fit("/proc/self/cwd/here.zarr")
+
+
+def test_a_damaged_chunk_on_a_worker_is_named(client, tmp_path):
+    X, y, _ = planted(30, 1200)
+    dfs.ingest(X, tmp_path / "s.zarr", y=y)
+    (tmp_path / "s.zarr/X/c/0/1").unlink()
+    with pytest.raises(dfs.DfsError, match=r"X/c/0/1 .* is missing"):
+        dfs.SLCCASelector(scheduler=client).fit(tmp_path / "s.zarr")
+
+
+def test_two_runs_on_one_cluster_do_not_mix(client):
+    problems = [planted(50, 700, seed)[:2] for seed in (1, 2)]
+    start = threading.Barrier(2)
+
+    def fit(problem):
+        start.wait()
+        return dfs.RandomCCASelector(scheduler=client, random_state=0).fit(*problem).ranking_
+
+    with ThreadPoolExecutor(2) as pool:
+        for problem, ranking in zip(problems, pool.map(fit, problems), strict=True):
+            np.testing.assert_array_equal(ranking, dfs.RandomCCASelector(random_state=0).fit(*problem).ranking_)
+    wait_until(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+
+@pytest.mark.parametrize("names_scheduler", [False, True])
+def test_fitting_inside_tasks_that_fill_the_cluster(client, names_scheduler):
+    X, y, _ = planted(40, 30)
+    selector = dfs.RandomCCASelector(scheduler=client if names_scheduler else None, random_state=0)
+    futures = [client.submit(lambda s: s.fit(X, y).ranking_, selector, pure=False) for _ in range(2)]
+    for future in futures:
+        np.testing.assert_array_equal(future.result(120), selector.fit(X, y).ranking_)
+
+
+def test_fitting_under_joblib(client):
+    X, y, _ = planted(40, 30)
+    selectors = [dfs.RandomCCASelector(scheduler=scheduler, random_state=0) for scheduler in (None, client)]
+    first, second = joblib.Parallel(2, timeout=120)(joblib.delayed(s.fit)(X, y) for s in selectors)
+    np.testing.assert_array_equal(first.ranking_, second.ranking_)
+
+
+def test_the_active_client_is_used_and_a_local_run_opens_no_port(client):
+    def tasks_run():
+        return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+    def ports():
+        return {c.laddr for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN}
+
+    X, y, _ = planted(40, 30)
+    count, listening = tasks_run(), ports()
+    with dfs.engine.session.open_executor() as executor:
+        dfs.RandomCCASelector(scheduler=executor).fit(X, y)
+        assert (tasks_run(), ports()) == (count, listening)
+    with Client(client.scheduler.address):
+        dfs.RandomCCASelector().fit(X, y)
+    assert tasks_run() > count
