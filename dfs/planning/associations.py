@@ -57,7 +57,7 @@ def plan_binning(shape: Shape, itemsize: int, n_bins: int, n_picks: int, memory:
         width //= 2
     # A wrong guess costs as much counting as a right one, which pays only where it may save a round trip.
     batch = _batch(n_columns, 32) if is_cluster else 1
-    n_blocks = len(spans(n_columns, width))
+    n_blocks = -(-n_columns // width)
     stages = (
         Stage("binning whole columns", n_blocks, max(1, min(n_columns, STRIP) / width), needed(width)),
         Stage("information (estimate)", n_blocks * (1 + _n_passes(n_picks, batch)), 0, needed(width)),
