@@ -1,6 +1,7 @@
 """ranking.csv: the columns ``rank,column,feature,score``, best first."""
 
 import csv
+import io
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -37,6 +38,8 @@ def write_ranking(
     ``names`` and ``scores`` are indexed by column.
     """
     order, scores = np.asarray(order, dtype=np.int64), np.asarray(scores, dtype=np.float64)
+    if destination is None and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # The file is the same in every locale.
     with nullcontext(sys.stdout) if destination is None else atomic_output(destination, "w", storage_options) as file:
         file.write(",".join(HEADER) + "\n")
         for part in spans(len(order), 2**16):

@@ -31,7 +31,6 @@ def s3(tmp_path_factory):
     command = ["weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1"]
     command += [f"-dir={folder}", f"-s3.config={folder / 's3.json'}", "-master.telemetry=false", "-s3.port.iceberg=0"]
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=64", *(f"-{name}={port}" for name, port in ports.items())]
-    command += ["-master.peers=none"]  # Or the first write waits for an election.
     options = {"key": KEY, "secret": SECRET, "endpoint_url": f"http://127.0.0.1:{ports['s3.port']}"}
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)

@@ -160,7 +160,7 @@ def _could_be_names(target: Any) -> bool:
 def _are_labels(target: Any, data: Table) -> bool:
     """Tell a list of text labels from a list of column names."""
     return (
-        isinstance(target, list | tuple) and len(target) == data.n_rows > 2 and not matching(target[:1], data.all_names)
+        isinstance(target, list | tuple) and len(target) == data.n_rows > 1 and not matching(target[:2], data.all_names)
     )
 
 

@@ -73,6 +73,8 @@ class Column:
         values = np.asarray(vector, dtype=object if isinstance(vector, list | tuple) else None)
         if values.dtype.kind in "biuf":
             return cls(values, declared, integer=values.dtype.kind != "f")
+        if values.dtype.kind == "c":
+            raise DfsError("Complex data not supported: targets and groups must hold classes or real numbers.")
         values = values.astype(object)
         missing = pd.isna(values)
         kind = pd.api.types.infer_dtype(values[~missing])

@@ -66,8 +66,8 @@ def _why_not_categories(table: Table, column: int) -> str | None:
     refuse_numbers_as_text(table, column)
     if levels.counts == [table.n_rows]:
         return "the same text in every row"
-    is_varied = len(levels.codes) > min(limits.MAX_CATEGORIES, max(2, sum(levels.counts) / 2))
-    return FREE_TEXT if is_varied or len(levels.codes) == sum(levels.counts) > 2 else None
+    is_free = len(levels.codes) > limits.MAX_CATEGORIES or (len(levels.codes) > 2 and table.is_varied(column))
+    return FREE_TEXT if is_free else None
 
 
 def _holds_dates(levels: Levels) -> bool:

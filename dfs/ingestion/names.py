@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from dfs.errors import DfsError, some_of
 
-# In order of preference as the name of a row. pandas and R leave their index column unnamed.
-ROW_NAMES = ("name", "file", "file_name", "filename", "sample_id", "id", "", "unnamed:_0")
+INDEX_NAMES = ("", "unnamed:_0")  # pandas and R leave their index column unnamed.
+ROW_NAMES = ("name", "file", "file_name", "filename", "sample_id", "id", *INDEX_NAMES)  # In order of preference.
 ROW_POSITIONS = ("frameindex", "frametime", "start", "end")
 _IDENTIFIERS = frozenset(ROW_NAMES + ROW_POSITIONS) - {""}
 

@@ -44,7 +44,8 @@ def assign_roles(data: Table, labels: Table | None, request: Request, *, default
     tables = [data] if labels is None else [labels, data]
     for option in ("drop", "categorical", "ids"):
         for pattern in getattr(request, option):
-            _find(pattern, tables, option.removesuffix("s"))
+            if not matching([pattern], data.former_names):
+                _find(pattern, tables, option.removesuffix("s"))
     data.left_out |= dict.fromkeys(request.dropped_columns(data.names), DROPPED)
     targets = [found for pattern in request.targets for found in _find(pattern, tables, "target")]
     groups = [found for pattern in request.groups for found in _find(pattern, tables, "groups")]

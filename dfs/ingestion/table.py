@@ -8,7 +8,7 @@ import numpy as np
 from dfs.errors import some_of
 from dfs.ingestion.columns import Column, Levels
 from dfs.ingestion.matrices import look_up
-from dfs.ingestion.names import ROW_NAMES, fold
+from dfs.ingestion.names import INDEX_NAMES, ROW_NAMES, fold
 from dfs.storage.dataset import Matrix
 
 DROPPED = "dropped"
@@ -16,6 +16,7 @@ FREE_TEXT = "free text"
 DATES = "dates or times"
 IDENTIFIERS = "row identifiers"
 UNNAMED_AND_EMPTY = "unnamed and empty"
+_ALWAYS_CATEGORIES = 20
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Table:
     left_out: dict[int, str] = field(default_factory=dict)  # Why each of these columns is no feature.
     vectors: dict[str, Column] = field(default_factory=dict)  # Kept beside the matrix; never features.
     sample_ids: np.ndarray | None = None
+    former_names: list[str] = field(default_factory=list)  # The columns before transposing.
     default_targets: list[str] = field(default_factory=list)
     default_groups: str | None = None
     default_task: str | None = None
@@ -67,21 +69,21 @@ class Table:
                     found[position] = Column(values.copy(), untyped=self.untyped, integer=position in self.integers)
         return [found[position] for position in positions]
 
+    def is_varied(self, column: int) -> bool:
+        """Tell whether a text column repeats itself too little to hold categories."""
+        levels = self.levels[column]
+        distinct, present = len(set(levels.usual_spellings() if self.from_text else levels.codes)), sum(levels.counts)
+        return not levels.declared and (distinct == present > 0 or distinct > max(_ALWAYS_CATEGORIES, present / 2))
+
     def naming_column(self) -> int | None:
         """Return the text column that most likely names the rows."""
-        texts = [column for column in sorted(self.levels) if self.left_out.get(column) == IDENTIFIERS]
-        by_name = {fold(self.names[column]): column for column in texts}
-        named = [by_name[name] for name in ROW_NAMES if name in by_name]
-        first = min(self.levels.keys() - set(texts), default=None)
-        if first is not None and self.left_out.get(first) != DATES:
-            levels = self.levels[first]
-            if (
-                not levels.declared
-                and len(levels.codes) > self.n_rows / 2
-                and self.names[first] not in self.default_targets
-            ):
-                # Text that differs from row to row names them better than the row numbers of pandas or R.
-                numbered = named and fold(self.names[named[0]]) in ROW_NAMES[-2:]
-                numbered = numbered and all(name.isdigit() for name in self.levels[named[0]].codes)
-                named.insert(0 if numbered else len(named), first)
-        return named[0] if named else None
+        identifiers = [column for column in self.levels if self.left_out.get(column) == IDENTIFIERS]
+        by_name = {fold(self.names[column]): column for column in identifiers}
+        likely = [by_name[name] for name in ROW_NAMES if name in by_name]
+        first = min(self.levels.keys() - set(identifiers), default=None)
+        if first is not None and self.names[first] not in self.default_targets and self.is_varied(first):
+            # Text that differs from row to row names them better than the row numbers of pandas or R.
+            is_index = bool(likely) and fold(self.names[likely[0]]) in INDEX_NAMES
+            is_numbering = is_index and all(name.isdigit() for name in self.levels[likely[0]].codes)
+            likely.insert(0 if is_numbering else len(likely), first)
+        return likely[0] if likely else None

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 from fsspec.compression import compr
 from tqdm import tqdm
@@ -41,7 +42,8 @@ class TextFile:
                 )
             if others:
                 complete = ["".join(pieces), *others[:-1]]
-                yield from (line for line in enumerate(complete, number + 1) if line[1] and not line[1].isspace())
+                numbered = compress(enumerate(complete, number + 1), complete)
+                yield from (line for line in numbered if not line[1].isspace())
                 number, length, pieces = number + len(complete), len(others[-1]), others[-1:]
 
     def error(self, line: int, problem: str) -> DfsError:

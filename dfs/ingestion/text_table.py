@@ -73,9 +73,8 @@ class _Reading:
         self.left_out = layout.left_out | dict.fromkeys(request.dropped_columns(self.names), DROPPED)
         self.naming = request.naming_columns(self.names) | ({0} if request.transpose else set())
         self.categorical = set(matching(request.categorical, self.names))
-        # A declared attribute that happens to be called "end", say a word in a bag of words, is a feature.
-        declared = layout.nominal.keys() | layout.indicators | (layout.numeric if layout.sparse else set())
-        self.naming -= declared - set(matching(request.ids + request.groups, self.names))
+        # An indicator that happens to be called "end", such as a word in a bag of words, is a feature.
+        self.naming -= layout.indicators - set(matching(request.ids + request.groups, self.names))
         self.needed = self.naming | self.categorical | {*matching(request.targets, self.names), self.width - 1}
 
         known_text = (layout.text | layout.nominal.keys() | self.naming | self.categorical) - self.left_out.keys()
@@ -208,7 +207,8 @@ class _Reading:
 
     def table(self) -> Table:
         empty = np.flatnonzero(self.undecided & (self.n_numbers + self.n_words == 0)).tolist()
-        left_out = {column: UNNAMED_AND_EMPTY for column in empty if not self.names[column]}
+        left_out = dict.fromkeys(empty, "empty") if self.request.transpose else {}  # Such as a blank description.
+        left_out |= {column: UNNAMED_AND_EMPTY for column in empty if not self.names[column]}
         left_out |= dict.fromkeys(self.naming, IDENTIFIERS) | self.left_out
         names = [name or ("" if column in left_out else f"x{column}") for column, name in enumerate(self.names)]
         values = self.spool.finish(self.width)

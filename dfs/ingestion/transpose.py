@@ -8,13 +8,14 @@ import pyarrow as pa
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
 from dfs.ingestion.matrices import Remapped, Transposed
-from dfs.ingestion.names import numbered
+from dfs.ingestion.names import matching, numbered
 from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
+from dfs.ingestion.request import Request
 from dfs.ingestion.table import UNNAMED_AND_EMPTY, Table
 
 
-def transposed(table: Table, label_rows: Sequence[list[str]] = (), decimal: str = ".") -> Table:
-    """Make each numeric column a sample. The index, or else the first text column, names the features.
+def transposed(table: Table, request: Request, label_rows: Sequence[list[str]] = (), decimal: str = ".") -> Table:
+    """Make each numeric column a sample. The id column, the index or the first text column names the features.
 
     ``label_rows`` are rows of text that were held back because they hold a target or the groups.
     """
@@ -23,7 +24,9 @@ def transposed(table: Table, label_rows: Sequence[list[str]] = (), decimal: str 
     ]
     if not samples:
         raise DfsError(f"{table.source} has no numeric column to become a sample. Check that --transpose is meant.")
-    naming = [] if table.sample_ids is not None else sorted(table.levels)[:1]
+    naming = matching(request.ids, table.names)[:1]
+    if not naming and table.sample_ids is None:
+        naming = sorted(table.levels)[:1]
     texts = table.columns(naming, verbatim=True)[0].values if naming else table.sample_ids
     names = numbered(table.n_rows) if texts is None else [text or f"x{row}" for row, text in enumerate(texts)]
     unused = sorted((table.levels.keys() | table.left_out.keys()) - set(naming))
@@ -35,6 +38,7 @@ def transposed(table: Table, label_rows: Sequence[list[str]] = (), decimal: str 
         Transposed(Remapped(table.values, samples)),
         vectors={row[0]: _labels([row[column] for column in samples], row[0], decimal) for row in label_rows},
         sample_ids=np.array([table.names[column] for column in samples], dtype=object),
+        former_names=table.names,
         untyped=table.untyped,
         notes=table.notes + notes,
     )

@@ -187,6 +187,18 @@ def test_features_in_rows(ingest, saved):
     assert store.feature_names.tolist() == ["7157", "NA"]
     assert store.sample_ids.tolist() == ["s1", "s2", "s3"]
     assert store.y.tolist() == ["ALL", "AML", "ALL"]
+    store = ingest(path, "kind", transpose=True, sample_ids="about", drop=["s2", "an enzyme"])
+    assert (store.feature_names.tolist(), store.X[:].tolist()) == (["p53"], [[1], [3]])
+
+
+def test_a_gct_file_with_blank_descriptions(ingest, saved):
+    path = saved("#1.2\n2\t3\nName\tDescription\ts1\ts2\ts3\ng1\tna\t1\t2\t3\ng2\tna\t4\t5\t6\n", "t.gct")
+    assert ingest(path, y=[0, 1, 0], transpose=True).X[:].tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_categories_of_a_small_table_are_not_taken_for_names(ingest, saved):
+    store = ingest(saved("c,y\nu,0\nv,1\nw,0\nu,1\n"), "y")
+    assert (store.feature_names.tolist(), store.sample_ids) == (["c=u", "c=v", "c=w"], None)
 
 
 def test_files_append_by_column_name(ingest, saved):

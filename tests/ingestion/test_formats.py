@@ -78,6 +78,25 @@ def test_a_truncated_file_is_a_clear_error(ingest, tmp_path, name):
         ingest(path, "y")
 
 
+def test_matlab_73_with_a_sparse_matrix_and_a_cell_array_of_labels(ingest, tmp_path):
+    write_matlab_73(path := tmp_path / "t.mat")
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(path, "r+") as file:
+        del file["X"], file["Y"]
+        sparse = scipy.sparse.csc_array(X)
+        file["X/data"], file["X/ir"], file["X/jc"] = sparse.data, np.uint64(sparse.indices), np.uint64(sparse.indptr)
+        file["X"].attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_sparse=np.uint64(len(X)))
+        for label in ("up", "down"):
+            file[f"#refs#/{label}"] = np.uint16([[ord(letter)] for letter in label])
+            file[f"#refs#/{label}"].attrs["MATLAB_class"] = np.bytes_("char")
+        cells = [[file[f"#refs#/{label}"].ref for label in ("up", "down", "up", "up")]]
+        file.create_dataset("y", data=cells, dtype=h5py.ref_dtype)
+        file["y"].attrs["MATLAB_class"] = np.bytes_("cell")
+    store = ingest(path)
+    assert_array_equal(store.X[:], X)
+    assert store.y.tolist() == ["up", "down", "up", "up"]
+
+
 def test_files_of_one_matrix(ingest, tmp_path):
     np.save(tmp_path / "X.npy", X.T)
     scipy.sparse.save_npz(tmp_path / "X.npz", scipy.sparse.csr_array(X))

@@ -36,7 +36,7 @@ def read_delimited(file: TextFile, request: Request) -> Table:
         table.notes.append(f"{file.source} has no header, so its columns are x0, x1, ... (--header says otherwise)")
     if reader.decimal == ",":
         table.notes.append(f"Read decimal commas in {file.source}")
-    return transposed(table, list(reader.label_rows.values()), reader.decimal) if request.transpose else table
+    return transposed(table, request, list(reader.label_rows.values()), reader.decimal) if request.transpose else table
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:

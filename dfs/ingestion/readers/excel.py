@@ -1,7 +1,6 @@
 """Excel workbooks. A sheet is as untidy as a CSV file, so it is read as one."""
 
 import csv
-from dataclasses import replace
 from typing import Any
 
 from dfs.errors import DfsError, some_of
@@ -30,16 +29,18 @@ def read_excel(path: str, source: str, request: Request) -> Table:
     copy = request.scratch_file()
     with open(copy, "w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter="\t")
+        first_column = (sheets[0].start or (0, 0))[1]
         for row in sheets[0].to_python(skip_empty_area=False):
-            writer.writerow(_cell_text(cell) for cell in row[sheets[0].start[1] :])  # type: ignore[index]
-    # Excel's own numbers are written with a point here, whatever the user's language shows.
-    return read_delimited(TextFile(copy, source), replace(request, decimal=None))
+            writer.writerow(_cell_text(cell, request.decimal or ".") for cell in row[first_column:])
+    return read_delimited(TextFile(copy, source), request)
 
 
 def _has_numbers(rows: list[list[Any]]) -> bool:
     return any(isinstance(cell, float | int) for row in rows for cell in row)
 
 
-def _cell_text(cell: object) -> str:
+def _cell_text(cell: object, decimal: str) -> str:
     """Keep each row on one line, so that line numbers in messages are row numbers."""
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else " ".join(str(cell).splitlines())
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return " ".join(str(cell).splitlines())

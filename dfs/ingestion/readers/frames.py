@@ -80,7 +80,7 @@ def _read_batches(batches: Iterable[pd.DataFrame], source: str, request: Request
         table.sample_ids = Column.of(index.get_level_values(0)).texts()
         named = [name for name in index.names if name is not None and name not in table.names]
         table.vectors = {str(name): Column.of(index.get_level_values(name)) for name in named}
-    return transposed(table) if request.transpose else table
+    return transposed(table, request) if request.transpose else table
 
 
 class _Reader:
