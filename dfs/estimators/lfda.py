@@ -31,8 +31,8 @@ class LFDA(Projection):
     n_neighbors : int, default=7
         That k.
     ridge : float or "auto", default="auto"
-        On the scale of ``X'X`` after scaling. "auto" is ``trace(S_w) / n_samples``: about the mean non-zero
-        eigenvalue on wide data, and next to nothing on tall data.
+        On the scale of ``X'X`` after scaling. "auto" is ``0.3 * trace(S_w) / n_samples``: a share of the mean
+        non-zero eigenvalue on wide data, and next to nothing on tall data.
     embedding : {"plain", "weighted"}, default="plain"
         "weighted" multiplies each component by the square root of its eigenvalue, so that weak ones count less.
     standardize : bool, default=True

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
@@ -39,8 +38,8 @@ class MSKLPDA(Projection):
     widths : "auto", "paper", float or sequence of up to 14 floats, default="auto"
         Each kernel's ``sigma^2`` in ``exp(-d^2 / sigma^2)``, as a multiple of the mean squared distance between
         rows. "auto" is ten from 1/2 to 64. "paper" sets ``sigma`` to 0.001 to 1 times the number of features.
-    delta : float, default=0.05
-        The weight of the local penalty.
+    delta : float, default=0.01
+        The weight of the local penalty. From about 0.05 it can drown a faint difference between the classes.
     n_neighbors : int, default=30
         The paper's ``k_0``: the size of the neighbourhoods in which pairs of different classes are penalised.
     affinity : {"binary", "heat"}, default="binary"
@@ -64,8 +63,8 @@ class MSKLPDA(Projection):
     tol : float, default=1e-3
         The alternation ends when the objective falls by less than this share.
     n_landmarks : int, default=2500
-        Up to this many rows the fit is exact. Beyond it, this many are drawn, class by class: the kernel weights are
-        learnt on them, and the mappings over their kernel columns (Nystrom) on all rows.
+        Up to this many rows the fit is exact. Beyond it, this many are drawn, class by class. The kernel weights
+        and the local penalty come from them, and the mappings over their kernel columns (Nystrom) from all rows.
     copy_limit : float, default=1e9
         The most bytes of landmarks that are copied into the model from a store or other lazy input. Beyond it,
         `transform` reads them from the training input, and raises an error if they have changed or gone.
@@ -98,7 +97,7 @@ class MSKLPDA(Projection):
         n_components: int | None = None,
         *,
         widths: Any = "auto",
-        delta: float = 0.05,
+        delta: float = 0.01,
         n_neighbors: int = 30,
         affinity: str = "binary",
         heat_width: float = 1.0,
@@ -169,8 +168,9 @@ class MSKLPDA(Projection):
                 f"n_landmarks is {self.n_landmarks}, but each of the {n_classes:,} classes needs one. Raise it."
             )
         logger.info(f"Drawing {self.n_landmarks:,} of the {len(codes):,} rows as landmarks.")
-        is_generator = isinstance(self.random_state, np.random.Generator)
-        rng = self.random_state if is_generator else check_random_state(self.random_state)
+        rng = self.random_state
+        if not isinstance(rng, np.random.Generator | np.random.RandomState):
+            rng = np.random.default_rng(None if rng is None else check_count("random_state", rng, 0))
         return choose_landmarks(codes, self.n_landmarks, rng.permutation(len(codes)))
 
     def _settings(self, data: Dataset, n_landmarks: int) -> msklpda.Settings:

@@ -11,6 +11,7 @@ from dfs.kernels.pairs import are_neighbors, reach, signs, squared_distances, sq
 
 AFFINITIES = ("local_scaling", "knn")
 _RUN = 512  # rows of a class whose affinities are held at once
+_AUTO_RIDGE = 0.3  # on wide data, as a share of the mean non-zero eigenvalue
 _LEAST_RIDGE = 1e-9  # as a share of a column's sum of squares
 
 
@@ -28,7 +29,7 @@ def lfda(
 
     The scatters are on the scale of ``Z'Z``, and ``w' (S_w + ridge I) w = 1``. Neighbours are sought within a row's
     class. A ridge too small to make ``S_w`` invertible is raised until it does. Components beyond ``min(n, p)`` are 0.
-    ``auto_ridge`` adds ``trace(S_w) / n`` to the ridge; local affinities can make ``S_w`` far smaller than ``Z'Z``.
+    ``auto_ridge`` adds ``0.3 trace(S_w) / n`` to the ridge; local affinities can make ``S_w`` far less than ``Z'Z``.
     """
     n, p = Z.shape
     if is_wide := p >= n:
@@ -40,7 +41,7 @@ def lfda(
     size = np.maximum(1e-3 * squares, np.median(squares)) if is_wide else squares
     between, within = _scatters(Z, codes, affinity, n_neighbors)
     if auto_ridge:
-        ridge += within.trace() / n
+        ridge += _AUTO_RIDGE * within.trace() / n
     np.einsum("ii->i", within)[...] += np.maximum(ridge, _LEAST_RIDGE * np.where(size > 0, size, 1))
 
     order = len(within)

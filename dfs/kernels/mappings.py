@@ -18,38 +18,38 @@ _ROWS_PER_COMPONENT = 25  # with fewer, Lanczos is no faster than a dense solver
 
 
 class RowSums(NamedTuple):
-    """What the two Q need from some rows. It adds up over blocks of rows. Triangles are packed."""
+    """What the two Q need from some rows. It adds up over blocks of rows."""
 
-    products: np.ndarray  # F'F
-    margin: np.ndarray  # the margin's share of Q_P, but for the term that `degrees` gives
-    degrees: np.ndarray  # the weight of the margin's edges at each landmark
+    products: np.ndarray  # the packed triangle of F'F
     class_sums: np.ndarray
+    sizes: np.ndarray  # of the classes
 
 
-def row_sums(F: np.ndarray, codes: np.ndarray, n_classes: int, edges: sparse.csr_array, K: np.ndarray) -> RowSums:
-    """Return the sums of the rows F, which ``edges`` join to the landmarks."""
-    n_packed = len(K) * (len(K) + 1) // 2
-    products, margin = np.empty(n_packed), np.empty(n_packed)
+def row_sums(F: np.ndarray, codes: np.ndarray, n_classes: int) -> RowSums:
+    """Return the sums of the rows F."""
+    products = np.empty(F.shape[1] * (F.shape[1] + 1) // 2)
     blas.pack(blas.products(F, of_rows=False), products)
-    half = F.T @ (edges.sum(axis=1)[:, None] / 4 * F - edges @ K / 2)
-    blas.pack(np.ascontiguousarray(half + half.T), margin)
-    return RowSums(products, margin, edges.sum(axis=0), class_indicators(codes, n_classes) @ F)
+    return RowSums(products, class_indicators(codes, n_classes) @ F, np.bincount(codes, minlength=n_classes))
 
 
-def scatters(sums: RowSums, sizes: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lower triangles of ``Q_I`` and ``Q_P``, given the sums of all rows and the sizes of the classes."""
-    intrinsic, penalty = blas.unpack(sums.products), blas.unpack(sums.products + sums.margin)
-    blas.add_products(intrinsic, sums.class_sums / np.sqrt(sizes)[:, None], of_rows=False, scale=-1)
-    blas.add_products(penalty, sums.class_sums.sum(axis=0, keepdims=True), of_rows=False, scale=-1 / sizes.sum())
-    blas.add_products(penalty, np.sqrt(sums.degrees / 2)[:, None] * K, of_rows=False)
+def scatters(sums: RowSums, K: np.ndarray, graphs: Graphs) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lower triangles of ``Q_I`` and ``Q_P``: Fisher's terms over all rows, the margin over the landmarks.
+
+    The margin counts by the landmarks' share of the rows. At full weight, mappings that merely single out a landmark
+    would displace a faint difference between the classes.
+    """
+    intrinsic, penalty = blas.unpack(sums.products), blas.unpack(sums.products)
+    blas.add_products(intrinsic, sums.class_sums / np.sqrt(sums.sizes)[:, None], of_rows=False, scale=-1)
+    blas.add_products(penalty, sums.class_sums.sum(axis=0, keepdims=True), of_rows=False, scale=-1 / sums.sizes.sum())
+    penalty += K @ (len(K) / sums.sizes.sum() * graphs.margin_laplacian @ K)
     return intrinsic, penalty
 
 
 def mappings_from_sums(
-    sums: RowSums, sizes: np.ndarray, K: np.ndarray, ridge: float, n_components: int
+    sums: RowSums, K: np.ndarray, graphs: Graphs, ridge: float, n_components: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the mappings and their eigenvalues, by a dense solver."""
-    intrinsic, penalty = scatters(sums, sizes, K)
+    intrinsic, penalty = scatters(sums, K, graphs)
     intrinsic += ridge * K
     # Both matrices are singular, on constants at least; this much outweighs their rounding.
     np.einsum("ii->i", intrinsic)[...] += 1e-13 * (intrinsic.trace() + penalty.trace())
@@ -67,8 +67,7 @@ def mappings(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) -> 
             return _by_lanczos(K, graphs, ridge, n_components)
         except (ArpackError, np.linalg.LinAlgError):
             pass  # a kernel of very low rank, or a ridge lost in rounding: the dense solver bears both
-    sums = row_sums(K, graphs.codes, len(graphs.sizes), graphs.edges, K)
-    return mappings_from_sums(sums, graphs.sizes, K, ridge, n_components)
+    return mappings_from_sums(row_sums(K, graphs.codes, len(graphs.sizes)), K, graphs, ridge, n_components)
 
 
 def _by_lanczos(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) -> tuple[np.ndarray, np.ndarray]:

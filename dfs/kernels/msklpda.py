@@ -7,6 +7,7 @@ With K the sum of the M unit kernels weighted by b, which sums to 1, the objecti
 Without the two ridges any kernel of full rank would reach 0, and the weights would drift to the narrowest.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +35,9 @@ class Solution(NamedTuple):
     K: np.ndarray  # centred
     column_means: np.ndarray  # of K before centring
     weights: np.ndarray  # of the unit kernels
-    variances: np.ndarray  # what each Gaussian was divided by
+    beta: np.ndarray  # the same, for the Gaussians as they are
     objective: list[float]
-    converged: bool
+    converged: bool = True
 
 
 def weight_scatters(stack: np.ndarray, A: np.ndarray, graphs: Graphs, ridge: float) -> tuple[np.ndarray, np.ndarray]:
@@ -57,22 +58,32 @@ def alternate(D: np.ndarray, sigmas: np.ndarray, graphs: Graphs, solver: Solver)
     stack, variances = unit_gaussians(D, sigmas)
     n_scales = len(sigmas)
     unevenness = solver.weight_ridge * (n_scales * np.eye(n_scales) - 1)
-    weights = np.full(n_scales, 1 / n_scales)
-    objective: list[float] = []
-    best: Solution
-    while True:
+
+    def mapping_step(weights: np.ndarray, earlier: list[float]) -> Solution:
         K = np.tensordot(weights, stack, 1)
         column_means = K.mean(axis=0)
-        A, eigenvalues = mappings(center(K, column_means), graphs, solver.ridge, solver.n_components)
-        n_real = np.count_nonzero(eigenvalues)  # each adds 1 to the objective's numerator
-        value = float(n_real / eigenvalues.sum() * (1 + weights @ unevenness @ weights)) if n_real else np.inf
-        # The eigenproblem only approximates the ratio of traces, as in the paper, so a step can fail to gain.
-        if objective and value >= objective[-1]:
-            return best._replace(converged=True)  # noqa: F821
-        converged = n_scales == 1 or not n_real or (bool(objective) and value > (1 - solver.tol) * objective[-1])
-        objective.append(value)
-        best = Solution(A, eigenvalues, K, column_means, weights, variances, objective, converged)
-        if converged or len(objective) == solver.max_iter:
-            return best
+        A, values = mappings(center(K, column_means), graphs, solver.ridge, solver.n_components)
+        # Each component that exists adds 1 to the intrinsic trace, and its eigenvalue to the penalty's.
+        ratio = np.count_nonzero(values) / values.sum() if values.any() else np.inf
+        objective = [*earlier, float(ratio * (1 + weights @ unevenness @ weights))]
+        return Solution(A, values, K, column_means, weights, weights / variances, objective)
+
+    def weight_steps(A: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
         intrinsic, penalty = weight_scatters(stack, A, graphs, solver.ridge)
-        weights = best_weights(intrinsic + n_real * unevenness, penalty)
+        prior = np.count_nonzero(values) * unevenness
+        yield best_weights(intrinsic + prior, penalty)
+        # As in the paper, the eigenproblem only approximates the ratio of traces, so with very unequal eigenvalues
+        # eq. 7 can lead uphill. Counting each component by its eigenvalue gives it the objective's true slope.
+        shares = values * np.count_nonzero(values) / values.sum()
+        yield best_weights(weight_scatters(stack, A * np.sqrt(shares), graphs, solver.ridge)[0] + prior, penalty)
+
+    best = mapping_step(np.full(n_scales, 1 / n_scales), [])
+    if n_scales == 1 or not best.eigenvalues.any():
+        return best
+    while len(best.objective) < solver.max_iter:
+        last = best.objective[-1]
+        trials = (mapping_step(weights, best.objective) for weights in weight_steps(best.A, best.eigenvalues))
+        best = next((trial for trial in trials if trial.objective[-1] < last), best)
+        if best.objective[-1] >= (1 - solver.tol) * last:
+            return best
+    return best._replace(converged=False)

@@ -1,8 +1,5 @@
 """MS-KLPDA's kernels and graphs (Xu et al. 2016, eq. 1-5). D holds squared distances."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from scipy import sparse
 
@@ -55,38 +52,20 @@ def class_indicators(codes: np.ndarray, n_classes: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), shape=(n_classes, len(codes)))
 
 
-@dataclass(frozen=True, eq=False)
-class Margin:
-    """The penalty graph's second term, which joins a row to those neighbouring landmarks that are of another class."""
-
-    codes: np.ndarray  # of the landmarks
-    reach: np.ndarray  # of the landmarks, among themselves
-    n_neighbors: int
-    delta: float
-    heat: float  # the paper's t; infinite for binary weights
-
-    @classmethod
-    def of(cls, D: np.ndarray, codes: np.ndarray, n_neighbors: int, delta: float, heat: float) -> Self:
-        """Return the margin of the landmarks whose distances are D."""
-        return cls(codes, reach(D, n_neighbors), n_neighbors, delta, heat)
-
-    def weights(self, D: np.ndarray, codes: np.ndarray) -> sparse.csr_array:
-        """Return the edges from rows of these ``codes``, at distances D from the landmarks."""
-        joined = are_neighbors(D, reach(D, self.n_neighbors), self.reach) & (codes[:, None] != self.codes)
-        edges = np.nonzero(joined)
-        return sparse.csr_array((self.delta * np.exp(-D[edges] / self.heat), edges), shape=D.shape)
-
-
 class Graphs:
-    """Eq. 5 on the landmarks. Half a sum over pairs of ``W[i, j] (y_i - y_j)(y_i - y_j)'`` is ``Y' L Y``."""
+    """Eq. 5. Half a sum over pairs of ``W[i, j] (y_i - y_j)(y_i - y_j)'`` is ``Y' L Y``, with L the Laplacian of W.
 
-    def __init__(self, D: np.ndarray, margin: Margin) -> None:
-        self.edges = margin.weights(D, margin.codes)
-        self.codes = margin.codes
-        self.sizes = np.bincount(self.codes)
+    ``heat`` is the paper's t; infinity gives binary weights. The margin is the penalty graph's second term.
+    """
+
+    def __init__(self, D: np.ndarray, codes: np.ndarray, n_neighbors: int, delta: float, heat: float = np.inf) -> None:
+        radius = reach(D, n_neighbors)
+        pairs = np.nonzero(are_neighbors(D, radius, radius) & (codes[:, None] != codes))
+        margin = sparse.csr_array((delta * np.exp(-D[pairs] / heat), pairs), shape=D.shape)
+        self.margin_laplacian = sparse.diags_array(margin.sum(axis=1)).tocsr() - margin
+        self.codes, self.sizes = codes, np.bincount(codes)
         # The intrinsic graph is basis @ basis.T.
-        self.basis = class_indicators(self.codes, len(self.sizes)).T.toarray() / np.sqrt(self.sizes)
-        self.margin_laplacian = sparse.diags_array(self.edges.sum(axis=1)).tocsr() - self.edges
+        self.basis = class_indicators(codes, len(self.sizes)).T.toarray() / np.sqrt(self.sizes)
 
     def intrinsic(self, Y: np.ndarray) -> np.ndarray:
         """Return the intrinsic graph's Laplacian times Y."""

@@ -16,17 +16,20 @@ def best_weights(intrinsic: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     n_scales = len(penalty)
     candidates = np.vstack([_lowest_eigenvectors(intrinsic, penalty, size) for size in range(1, n_scales + 1)])
     above, below = (((candidates @ Q) * candidates).sum(axis=1) for Q in (intrinsic, penalty))
-    return candidates[np.divide(above, below, out=np.full_like(above, np.inf), where=below > 0).argmin()]
+    is_sound = below > 1e-10 * penalty.trace()  # otherwise the ratio is one of rounding errors
+    return candidates[np.divide(above, below, out=np.full_like(above, np.inf), where=is_sound).argmin()]
 
 
 def _lowest_eigenvectors(intrinsic: np.ndarray, penalty: np.ndarray, size: int) -> np.ndarray:
     """Return one row of weights for each support of this size."""
     supports = np.array(list(combinations(range(len(penalty)), size)))
     blocks = supports[:, :, None], supports[:, None, :]
-    values, vectors = np.linalg.eigh(penalty[blocks])
-    # Wide kernels are all but collinear. A singular support has the minimum of a smaller one, so a floor loses nothing.
-    whiten = vectors / np.sqrt(np.maximum(values, 1e-14 * penalty.trace() or 1.0))[:, None, :]
-    lowest = whiten @ np.linalg.eigh(whiten.mT @ intrinsic[blocks] @ whiten)[1][:, :, :1]
+    # Wide kernels are all but collinear, so `penalty` is too near singular to invert. Its highest eigenvector against
+    # the sum of both is the same vector. A support on which the sum is singular does no better than a smaller one.
+    both = intrinsic / (abs(intrinsic.trace()) or 1.0) + penalty / (penalty.trace() or 1.0)
+    values, vectors = np.linalg.eigh(both[blocks])
+    whiten = vectors / np.sqrt(np.maximum(values, 1e-14))[:, None, :]
+    lowest = whiten @ np.linalg.eigh(whiten.mT @ penalty[blocks] @ whiten)[1][:, :, -1:]
     weights = np.zeros((len(supports), len(penalty)))
     # An eigenvector of mixed signs becomes a feasible point that cannot beat the minimiser.
     np.put_along_axis(weights, supports, np.abs(lowest[:, :, 0]), axis=1)

@@ -33,15 +33,12 @@ class Landmarks:
         cls, executor: Executor, original: Source, placed: Source, rows: np.ndarray, copy_limit: float
     ) -> tuple["Landmarks", Source]:
         """Return some rows of a table for keeping, and as a source that this executor's tasks read cheaply."""
-        view = placed.view(rows)
+        view = _gathered(executor, View(placed, rows, None))
         if (array := _rows_in_memory(original, rows)) is not None:
             return cls(ArraySource(array)), view
         if len(rows) * view.shape[1] * view.dtype.itemsize <= copy_limit:
-            copy = ArraySource(fetch(executor, [_pieces(view)], np.empty(view.shape, view.dtype)))
-            return cls(copy), copy.place(executor)
-        if len(rows) < placed.shape[0]:  # scattered rows cost a pass over the table each time
-            view = gather(executor, view.piece, view.shape, view.dtype)
-        return cls(original.view(rows), _checksums(executor, view)), view
+            return cls(ArraySource(fetch(executor, [_pieces(view)], np.empty(view.shape, view.dtype)))), view
+        return cls(View(original, rows, None), _checksums(executor, view)), view
 
     def place(self, executor: Executor) -> Source:
         """Return the rows, as they were in training, for this executor's tasks."""
@@ -49,14 +46,19 @@ class Landmarks:
             return self.source.place(executor)
         remedy = "Put the training data back, or fit again; with a larger copy_limit the model keeps its own copy."
         try:
-            placed = self.source.place(executor)
-            placed = gather(executor, placed.piece, placed.shape, placed.dtype)
+            placed = _gathered(executor, self.source.place(executor))
             checksums = _checksums(executor, placed)
         except (OSError, ValueError, RuntimeError) as error:
             raise DfsError(f"This model needs its training data, and cannot read it ({error}). {remedy}") from error
         if checksums != self.checksums:
             raise DfsError(f"This model needs its training data, which has changed since the fit. {remedy}")
         return placed
+
+
+def _gathered(executor: Executor, rows: Source) -> Source:
+    """Read rows that are scattered over a taller table once, since each reading costs a pass over all of it."""
+    is_scattered = isinstance(rows, View) and rows.shape[0] < rows.base.shape[0]
+    return gather(executor, rows.piece, rows.shape, rows.dtype) if is_scattered else rows
 
 
 def _rows_in_memory(source: Source, rows: np.ndarray) -> np.ndarray | sparse.sparray | None:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.engine.dataset import Dataset
-from dfs.engine.executor import Executor, add, fold
+from dfs.engine.executor import Executor, Handle, Task, add, fold
 from dfs.engine.source import Source
 from dfs.engine.table import Table, measure
 from dfs.errors import DfsError
 from dfs.kernels.mappings import RowSums, mappings_from_sums, row_sums
 from dfs.kernels.msklpda import Solution, Solver, alternate
-from dfs.kernels.multiscale import Graphs, Margin, center, mixed_kernel
+from dfs.kernels.multiscale import Graphs, center, mixed_kernel
 from dfs.kernels.pairs import signs
 from dfs.kernels.relevance import target_basis
 from dfs.methods.f_test import cross_products
@@ -21,6 +21,7 @@ from dfs.methods.landmarks import Landmarks, distances_to, distances_within
 from dfs.methods.projection import Scaling
 from dfs.planning.geometry import pick
 from dfs.planning.landmarks import task_memory
+from dfs.targets import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,24 +67,22 @@ def fit(
         D = distances_within(executor, placed, scaling)
         typical = _typical_distance(D)
         sigmas = settings.sigmas * (np.sqrt(typical) if settings.sigmas_are_relative else 1)
-        margin = Margin.of(D, codes[rows], settings.n_neighbors, settings.delta, settings.heat_width * typical)
-        graphs = Graphs(D, margin)
+        graphs = Graphs(D, codes[rows], settings.n_neighbors, settings.delta, settings.heat_width * typical)
         if not is_exact:
             solution = alternate(D, sigmas, graphs, solver)
-            del D
-            shared = (sigmas, solution.weights / solution.variances, solution.column_means, executor.put(solution.K))
-            sums = _sum_rows(executor, table.source, placed, scaling, codes, (margin, *shared))
+            kernel = (sigmas, solution.beta, solution.column_means)
+            sums = _sum_rows(executor, table.source, placed, scaling, data.target, kernel)
 
     # Out here BLAS has all its threads again.
     if is_exact:
         solution = alternate(D, sigmas, graphs, solver)
         mean_row = solution.column_means
     else:
-        A, eigenvalues = mappings_from_sums(sums, np.bincount(codes), solution.K, solver.ridge, solver.n_components)
+        A, eigenvalues = mappings_from_sums(sums, solution.K, graphs, solver.ridge, solver.n_components)
         solution = solution._replace(A=A, eigenvalues=eigenvalues)
         mean_row = solution.column_means + sums.class_sums.sum(axis=0) / len(codes)
     A = solution.A * signs(solution.K @ solution.A) * np.sqrt(len(codes))
-    return Model(scaling, landmarks, sigmas, solution.weights / solution.variances, A, mean_row @ A), solution
+    return Model(scaling, landmarks, sigmas, solution.beta, A, mean_row @ A), solution
 
 
 def _typical_distance(D: np.ndarray) -> float:
@@ -105,27 +104,19 @@ def _scaling(executor: Executor, table: Table, data: Dataset, settings: Settings
 
 
 def _block_sums(
-    D: np.ndarray,
-    codes: np.ndarray,
-    margin: Margin,
-    sigmas: np.ndarray,
-    beta: np.ndarray,
-    column_means: np.ndarray,
-    K: np.ndarray,
+    D: np.ndarray, codes: np.ndarray, n_classes: int, sigmas: np.ndarray, beta: np.ndarray, column_means: np.ndarray
 ) -> RowSums:
-    F = center(mixed_kernel(D, sigmas, beta), column_means)
-    return row_sums(F, codes, margin.codes.max() + 1, margin.weights(D, codes), K)
+    return row_sums(center(mixed_kernel(D, sigmas, beta), column_means), codes, n_classes)
 
 
 def _sum_rows(
-    executor: Executor, source: Source, landmarks: Source, scaling: Scaling, codes: np.ndarray, shared: tuple
+    executor: Executor, source: Source, landmarks: Source, scaling: Scaling, target: Target, kernel: Task
 ) -> RowSums:
-    waves = (
-        [(D, pick(codes, rows), *shared) for rows, D in wave]
-        for wave in distances_to(executor, source, landmarks, scaling)
-    )
-    totals = (executor.get(executor.accumulate("kernel sums", _block_sums, [tasks])[0]) for tasks in waves)
-    return RowSums(*fold(totals, add))
+    def total(wave: list[tuple[range, Handle]]) -> RowSums:
+        tasks = [(D, pick(target.values, rows), target.n_columns, *kernel) for rows, D in wave]
+        return executor.get(executor.accumulate("kernel sums", _block_sums, [tasks])[0])
+
+    return RowSums(*fold(map(total, distances_to(executor, source, landmarks, scaling)), add))
 
 
 def _embed(D: np.ndarray, sigmas: np.ndarray, beta: np.ndarray, A: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def task_memory(n_rows: int, n_columns: int, n_landmarks: int, *, with_sums: boo
     """Return the peak bytes of a task that multiplies rows by landmarks, or that takes the sums of a block of rows."""
     rows, columns = min(n_rows, _ROWS), min(n_columns, _COLUMNS)
     products = 2 * (rows + n_landmarks) * columns + n_landmarks * max(rows, n_landmarks)
-    sums = 4 * n_landmarks**2 + 4 * rows * n_landmarks if with_sums else 0
+    sums = 2 * n_landmarks**2 + 2 * rows * n_landmarks if with_sums else 0
     return 8 * max(products, sums) + 20 * 2**20
 
 
