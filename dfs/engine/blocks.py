@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +10,34 @@ import numpy as np
 
 from dfs.engine.executor import Executor, Handle, LocalExecutor
 from dfs.engine.source import Piece, Source, take
-from dfs.planning.geometry import Index, Shape, as_slice, batches, block_shape
+from dfs.planning.geometry import Index, Shape, as_slice, block_shape
 
 Position = tuple[int, ...]
+Cuts = int | np.ndarray  # along one axis: the size of every block, or where each starts
 
 _HELD_SHARE = 0.1  # of a local run's memory; larger tables go to scratch
 
 
-def _by_block(index: Index, size: int) -> list[tuple[int, Any, np.ndarray]]:
-    """Group ``index`` by block: the block's number, the places in ``index``, and the offsets in the block."""
+def _locate(index: Index, cuts: Cuts) -> tuple[np.ndarray, np.ndarray]:
+    """Return the block of each index, and its offset there."""
     index = np.arange(index.start, index.stop) if isinstance(index, range) else index
-    order = np.argsort(index // size, kind="stable")
-    numbers, starts = np.unique(index[order] // size, return_index=True)
-    groups = zip(numbers.tolist(), np.split(order, starts[1:]), strict=False)
-    return [(number, as_slice(places), index[places] - number * size) for number, places in groups]
+    if not isinstance(cuts, np.ndarray):
+        return np.divmod(index, cuts)
+    numbers = np.searchsorted(cuts, index, side="right") - 1
+    return numbers, index - cuts[numbers]
 
 
-def assemble(fetch: Callable[[Position], Any], block: Shape, dtype: Any, rows: Index, columns: Index) -> np.ndarray:
+def _by_block(index: Index, cuts: Cuts) -> list[tuple[int, Any, np.ndarray]]:
+    """Group ``index`` by block: the block's number, the places in ``index``, and the offsets in the block."""
+    numbers, offsets = _locate(index, cuts)
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, 1 + np.flatnonzero(np.diff(numbers[order]))) if len(order) else []
+    return [(int(numbers[places[0]]), as_slice(places), offsets[places]) for places in groups]
+
+
+def assemble(
+    fetch: Callable[[Position], Any], block: tuple[Cuts, Cuts], dtype: Any, rows: Index, columns: Index
+) -> np.ndarray:
     """Return some rows and columns of a grid, fetching each block that they touch once, and one at a time."""
     out = np.empty((len(rows), len(columns)), dtype)
     for (i, row_places, r), (j, column_places, c) in product(_by_block(rows, block[0]), _by_block(columns, block[1])):
@@ -36,9 +47,12 @@ def assemble(fetch: Callable[[Position], Any], block: Shape, dtype: Any, rows: I
     return out
 
 
-def grid(shape: Shape) -> dict[Position, tuple[range, range]]:
+def grid(shape: Shape, cuts: tuple[Cuts, Cuts] | None = None) -> dict[Position, tuple[range, range]]:
     """Return the rows and columns of each block in which a table of this shape is held."""
-    rows, columns = (batches(range(length), size) for length, size in zip(shape, block_shape(shape), strict=True))
+    rows, columns = (
+        list(starmap(range, pairwise([*(along.tolist() if isinstance(along, np.ndarray) else range(0, n, along)), n])))
+        for n, along in zip(shape, cuts or block_shape(shape), strict=True)
+    )
     return {(i, j): (r, c) for i, r in enumerate(rows) for j, c in enumerate(columns)}
 
 
@@ -53,13 +67,14 @@ class HeldSource(Source):
     blocks: dict[Position, Handle]
     shape: Shape
     dtype: np.dtype
+    cuts: tuple[Cuts, Cuts] | None = None
 
     def place(self, executor: Executor) -> Source:
         return self
 
     def piece(self, rows: Index, columns: Index) -> Piece:
-        block = block_shape(self.shape)
-        touched = list(product(*(np.unique(np.asarray(i) // size).tolist() for i, size in zip((rows, columns), block))))  # noqa: B905
+        block = self.cuts or block_shape(self.shape)
+        touched = list(product(*(np.unique(numbers).tolist() for numbers, _ in map(_locate, (rows, columns), block))))
         return Piece(
             _assemble_held, (np.array(touched), [self.blocks[at] for at in touched], block, self.dtype, rows, columns)
         )
@@ -105,13 +120,19 @@ class ScratchSource(Source):
         return Piece(assemble, (lambda at: self._map("r")[at], block_shape(self.shape), self.dtype, rows, columns))
 
 
-def gather(executor: Executor, piece: Callable[[range, range], Piece], shape: Shape, dtype: Any) -> Source:
+def gather(
+    executor: Executor,
+    piece: Callable[[range, range], Piece],
+    shape: Shape,
+    dtype: Any,
+    cuts: tuple[Cuts, Cuts] | None = None,
+) -> Source:
     """Read a table once, through ``piece``, and keep it where tasks can read it again cheaply."""
-    cells, dtype = grid(shape), np.dtype(dtype)
+    cells, dtype = grid(shape, cuts), np.dtype(dtype)
     blocks = executor.hold("gather", Piece.load, [(piece(*cell),) for cell in cells.values()])
     if isinstance(executor, LocalExecutor) and shape[0] * shape[1] * dtype.itemsize > _HELD_SHARE * executor.memory:
         scratch = ScratchSource.create(executor, shape, dtype)
         for (rows, columns), block in zip(cells.values(), blocks, strict=True):
             scratch[slice(rows.start, rows.stop), slice(columns.start, columns.stop)] = block
         return scratch
-    return HeldSource(dict(zip(cells, blocks, strict=True)), shape, dtype)
+    return HeldSource(dict(zip(cells, blocks, strict=True)), shape, dtype, cuts)

@@ -4,6 +4,7 @@ import logging
 import time
 import uuid
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -123,6 +124,7 @@ class ClusterExecutor(Executor):
         self.client = client
         self._run_id, self._numbers = uuid.uuid4().hex, count()
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        self._combining: deque[Future] = deque()
         self._counted_at = 0.0
 
     def inspect(self) -> None:
@@ -198,8 +200,12 @@ class ClusterExecutor(Executor):
         )
 
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
-        # Waiting keeps partial sums from piling up on the workers.
-        return _finished(self._submit("combine", combine, (a, b), priority=1))
+        combined = self._submit("combine", combine, (a, b), priority=1)
+        # Waiting for earlier ones keeps partial sums from piling up on the workers.
+        self._combining.append(combined)
+        while len(self._combining) > self.n_threads // 4:
+            _finished(self._combining.popleft())
+        return combined
 
     def _batch_size(self, tasks: Sequence[Task]) -> int:
         # A task's inputs from other tasks are all in memory at once, whereas it reads a store piece by piece.

@@ -50,8 +50,12 @@ def fold(items: Iterable[Any], combine: Combine) -> Any:
     return total
 
 
+def _fold_run(function: Callable[..., Any], combine: Combine, run: Sequence[Task]) -> Any:
+    return fold((function(*task) for task in run), combine)
+
+
 def _fold_runs(function: Callable[..., Any], combine: Combine, runs: Sequence[Sequence[Task]]) -> list[Any]:
-    return [fold((function(*task) for task in run), combine) for run in runs]
+    return [_fold_run(function, combine, run) for run in runs]
 
 
 class Executor(ABC):
@@ -134,9 +138,20 @@ class Executor(ABC):
         return (fold(islice(results, len(group)), combine) for group in runs)
 
     def accumulate(
-        self, name: str, function: Callable[..., Any], groups: Sequence[Sequence[Task]], combine: Combine = add
+        self,
+        name: str,
+        function: Callable[..., Any],
+        groups: Sequence[Sequence[Task]],
+        combine: Combine = add,
+        batch: int = 1,
     ) -> list[Handle]:
-        """Like `reduce`, for large results such as Gram matrices, which are combined and kept on the workers."""
+        """Like `reduce`, for large results such as Gram matrices, which are combined and kept on the workers.
+
+        ``batch`` tasks, a power of two, run as one. That saves sending results, and does not change the total.
+        """
+        if batch > 1:
+            bundles = [[(function, combine, run) for run in batches(group, batch)] for group in groups]
+            return self.accumulate(name, _fold_run, bundles, combine)
         runs = [batches(group, _LEAVES_PER_SAVE) for group in groups]
         flat = [run for group in runs for run in group]
         stage, pending = self._open_stage(name, flat)

@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     infinite: np.ndarray  # (p,) first row with an infinite value, or -1
 
 
-def _row_runs(X: np.ndarray) -> list[slice]:
+def row_runs(X: np.ndarray) -> list[slice]:
     """Cut the rows into runs that stay in the processor's cache."""
     step = max(16, _CACHED_ELEMENTS // max(1, X.shape[1]))
     return [slice(start, start + step) for start in range(0, len(X), step)]
@@ -48,7 +48,7 @@ def block_moments(X: np.ndarray, first_row: int, weights: np.ndarray | None) -> 
 
     sums, squares = np.zeros((len(factors), p)), np.zeros(p)
     totals, missing, infinite = np.zeros_like(sums), np.zeros(p, np.int64), np.full(p, -1)
-    for run in _row_runs(X):
+    for run in row_runs(X):
         D = np.array(X[run], np.float64, order="C")
         D -= origin
         part, present = factors[:, run] @ D, factors[:, run].sum(axis=1, keepdims=True)
@@ -125,16 +125,23 @@ def find_copies(signature: np.ndarray) -> np.ndarray:
 
 
 def standardize(
-    X: np.ndarray, mean: np.ndarray, scale: np.ndarray, has_missing: bool, dtype: type = np.float64
+    X: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    has_missing: bool,
+    dtype: type = np.float64,
+    limit: float | None = None,
 ) -> np.ndarray:
-    """Return ``(X - mean) / scale`` in C order, computed in float64, with 0 for missing values."""
+    """Return ``(X - mean) / scale`` in C order, computed in float64, with 0 for missing values, within ``limit``."""
     Z: np.ndarray = np.empty(X.shape, dtype)
     factor = 1 / scale
-    for run in _row_runs(X):
+    for run in row_runs(X):
         D = np.array(X[run], np.float64, order="C")
         D -= mean
         D *= factor
         if has_missing:
             D[np.isnan(D)] = 0
         Z[run] = D
+        if limit is not None:
+            np.clip(Z[run], -limit, limit, out=Z[run])
     return Z

@@ -1,4 +1,4 @@
-"""The per-row vectors that both CCA methods fit against."""
+"""The per-row vectors that SLCCA fits against."""
 
 from typing import NamedTuple
 

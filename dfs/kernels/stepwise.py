@@ -1,0 +1,60 @@
+"""Order the leading columns by stepwise linear CCA on their correlations.
+
+``gram`` is ``Z'Z / n`` and ``cross`` is ``Z'Q / n``. A column's merit is ``trust * gain + bonus``, where the gain is
+what it adds to a ridge fit, and trust and bonus come from its place in the kernel ranking.
+"""
+
+import numpy as np
+
+_STEPS = 128
+
+
+def stepwise_order(
+    gram: np.ndarray, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray
+) -> np.ndarray:
+    """Add columns greedily, then remove them one by one, which undoes early picks that later ones made needless."""
+    chosen, others = _forward(gram, cross, ridge, trust, bonus)
+    inner = gram[np.ix_(chosen, chosen)]
+    return np.concatenate([chosen[_backward(inner, cross[chosen], ridge, trust[chosen], bonus[chosen])], others])
+
+
+def _forward(
+    gram: np.ndarray, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the picks, through a Cholesky factor that grows by one row each, and the others by their last merit."""
+    m, steps = len(gram), min(_STEPS, len(gram))
+    left, variance = cross.T.astype(np.float64, order="C"), gram.diagonal().astype(np.float64) + ridge
+    factor, chosen, free = np.zeros((steps, m)), np.empty(steps, np.int64), np.ones(m, bool)
+    for t in range(steps):
+        merit = trust * np.einsum("ij,ij->j", left, left) / np.maximum(variance, ridge) + bonus
+        j = chosen[t] = np.where(free, merit, -1).argmax()
+        pivot = max(variance[j], ridge) ** 0.5
+        free[j] = False
+        factor[t] = free * (gram[j] - factor[:t, j] @ factor[:t]) / pivot
+        left -= np.outer(left[:, j] / pivot, factor[t])
+        variance -= factor[t] ** 2
+    others = np.flatnonzero(free)
+    return chosen, others[np.argsort(-merit[others], kind="stable")]
+
+
+def _backward(gram: np.ndarray, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray) -> np.ndarray:
+    """Return the columns in reverse order of removal."""
+    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
+    weights, held, removed = inverse @ cross, np.ones(len(gram), bool), []
+    for _ in range(len(gram)):
+        loss = np.einsum("ij,ij->i", weights, weights) / np.where(held, inverse.diagonal(), 1)
+        j = np.where(held, trust * loss + bonus, np.inf).argmin()
+        removed.append(j)
+        held[j] = False
+        direction = inverse[j] / inverse[j, j]
+        weights -= np.outer(direction, weights[j])
+        inverse -= np.outer(direction, inverse[j])
+    return np.array(removed[::-1])
+
+
+def exact_first(order: np.ndarray, gram: np.ndarray, cross: np.ndarray, target_gram: np.ndarray) -> np.ndarray:
+    """Move a column that the targets determine to the front: a ridge cannot tell it from its near copies."""
+    inverse = np.linalg.pinv(target_gram.astype(np.float64), rtol=1e-5, hermitian=True)
+    share = ((cross @ inverse) * cross).sum(axis=1) / np.maximum(gram.diagonal(), 1e-3)
+    best = order[share[order].argmax()]
+    return np.concatenate([[best], order[order != best]]) if share[best] > 1 - 1e-4 else order

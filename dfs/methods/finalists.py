@@ -1,0 +1,147 @@
+"""Order the columns that passed screening: kernel rounds on a sample of rows, then linear steps on all rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfs.engine.executor import Executor, Handle
+from dfs.engine.table import Table
+from dfs.kernels import kernel_cca, stepwise
+from dfs.kernels.clipping import Clipping, apply_clipping, rescale
+from dfs.kernels.kernel_cca import Kernel, Rows
+from dfs.methods.elimination import Elimination
+from dfs.methods.slabs import Cell, Slab
+from dfs.planning import random_cca as planning
+
+_KERNELS = (Kernel(sharpness=0.5, ridge=0.3, share=1), Kernel(sharpness=5, ridge=0.3, share=2))
+_RIDGE_ROWS = 90  # the linear steps' ridge, in rows' worth of evidence
+_PRIOR_PLACES = 5  # the kernel ranking's prior halves over this many places
+_TRUSTED_ROWS = 2000  # beyond this, the linear gains are sure enough to need no prior
+_LEADERS, _BONUS = 12, 0.05
+
+
+class Finalists(NamedTuple):
+    """A sample of rows, and moments over all rows, of what the forced columns leave of the finalists and targets."""
+
+    Z: np.ndarray
+    rows: Rows
+    gram: np.ndarray
+    cross: np.ndarray
+    target_gram: np.ndarray
+
+
+def order_finalists(
+    executor: Executor,
+    table: Table,
+    slabs: list[Slab],
+    rule: Clipping | None,
+    carried: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return the table's columns, best first."""
+    n_rows, cells = table.shape[0], [slab.of(table) for slab in slabs]
+    if len(cells) == 1:
+        rule = None
+    elif rule is None:  # sums over slabs need one rule for all
+        rule = Clipping(*next(executor.map("find outliers", _pilot, [(cells[0],)])))
+    share = min(1.0, planning.SAMPLE_ROWS / n_rows)
+    quotas = np.diff(np.round(share * np.cumsum([0, *(len(slab.index) for slab in slabs)]))).astype(int)
+    samples = [
+        np.sort(rng.choice(len(slab.index), quota, replace=False)) for slab, quota in zip(slabs, quotas, strict=True)
+    ]
+    tasks = [(cell, rule, sample) for cell, sample in zip(cells, samples, strict=True)]
+    batch = planning.summing_batch(len(tasks)) if table.source.streams else 1
+    (sums,) = executor.accumulate("sum the finalists", _sums, [tasks], _join, batch)
+    (finalists,) = executor.hold("condition the finalists", _conditioned, [(sums,)])
+    del sums
+    n_sampled = int(next(executor.map("count rows", _count_rows, [(finalists,)])))
+
+    rounds = Elimination(carried)
+    while len(rounds.alive):
+        rounds.cut(
+            _saliency(executor, finalists, n_sampled, rounds.alive, rng), planning.refining_keeps(len(rounds.alive))
+        )
+    task = (
+        finalists,
+        np.concatenate(rounds.dropped),
+        rng.permutation(n_sampled)[: planning.TILE_ROWS],
+        n_sampled / share,
+    )
+    return next(executor.map("order the leaders", _linear_steps, [task]))
+
+
+def _pilot(cell: Cell) -> np.ndarray:
+    return np.array(cell.clipped()[1])
+
+
+def _sums(cell: Cell, rule: Clipping | None, sample: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the weighted products of Z with itself and with ``V = [1, F, Q]``, of V with itself, and a sample."""
+    Z = cell.clipped()[0] if rule is None else apply_clipping(cell.raw.load(), cell.mean, rule)
+    sampled, (Q, F, w) = (Z[sample], *cell.rows.take(sample)), cell.rows
+    root = np.sqrt(w)[:, None]
+    V = np.hstack([root, F * root, Q * root])
+    if np.ptp(w):
+        Z *= root
+    return Z.T @ Z, (Z.T @ V).astype(np.float64), V.T.astype(np.float64) @ V, *sampled
+
+
+def _join(a: tuple[np.ndarray, ...], b: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    return tuple(x + y if i < 3 else np.concatenate([x, y]) for i, (x, y) in enumerate(zip(a, b, strict=True)))
+
+
+def _conditioned(sums: tuple[np.ndarray, ...]) -> Finalists:
+    gram, cross, inner, Z, Q, F, w = sums
+    total, k = inner[0, 0], 1 + F.shape[1]
+    cross, inner = cross / total, inner / total
+    scale = 1 / np.sqrt(np.maximum(gram.diagonal() / total - cross[:, 0] ** 2, 1e-6))
+    cross *= scale[:, None]
+    given = inner[:k, :k] + 1e-4 * np.diag(np.arange(k) > 0)
+    on_columns, on_targets = np.linalg.solve(given, cross[:, :k].T), np.linalg.solve(given, inner[:k, k:])
+    gram = gram * (scale / total).astype(np.float32)
+    gram *= scale[:, None].astype(np.float32)
+    gram -= cross[:, :k].astype(np.float32) @ on_columns.astype(np.float32)
+
+    Z, rows = kernel_cca.merge_repeated_rows(Z, Rows(Q, F, w))
+    rescale(Z, rows.w)
+    for values in (Z, rows.Q):
+        kernel_cca.partial_out(values, rows.F, rows.w)
+    cross, target_gram = cross[:, k:] - cross[:, :k] @ on_targets, inner[k:, k:] - inner[k:, :k] @ on_targets
+    return Finalists(Z, rows, gram, cross, target_gram)
+
+
+def _count_rows(finalists: Finalists) -> np.ndarray:
+    return np.array(len(finalists.Z))
+
+
+def _saliency(
+    executor: Executor, finalists: Handle, n_sampled: int, alive: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return one round's saliency of the ``alive`` columns."""
+    drawn = np.sort(rng.permutation(n_sampled)[: planning.refining_rows(len(alive))])
+    row_tiles = planning.deal(rng, len(drawn), planning.TILE_ROWS)
+    tiles = [(rows, part) for rows in row_tiles for part in planning.deal(rng, len(alive), planning.TILE_COLUMNS)]
+    tasks = [(finalists, drawn[rows], alive[part]) for rows, part in tiles]
+    linear: Any = None
+    rest = np.zeros(len(alive))
+    for (_, part), (loadings, remainder) in zip(
+        tiles, executor.map(f"refine {len(alive)} columns", _tile, tasks), strict=True
+    ):
+        linear = np.zeros((len(alive), loadings.shape[1])) if linear is None else linear
+        linear[part] += loadings
+        rest[part] += remainder
+    return kernel_cca.pooled(linear, rest, len(row_tiles))
+
+
+def _tile(finalists: Finalists, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    Z = finalists.Z
+    tile = Z[rows].take(columns, axis=1) if 8 * len(columns) > Z.shape[1] else Z[np.ix_(rows, columns)]
+    return kernel_cca.tile_saliency(tile, finalists.rows.take(rows), _KERNELS)
+
+
+def _linear_steps(finalists: Finalists, order: np.ndarray, tile: np.ndarray, n_rows: float) -> np.ndarray:
+    Z, rows, gram, cross, target_gram = finalists
+    prior = _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
+    trust = prior ** (1 / (1 + (n_rows / _TRUSTED_ROWS) ** 2))
+    bonus = _BONUS * kernel_cca.nonlinear_gain(Z[np.ix_(tile, order[:_LEADERS])], rows.take(tile)) * prior
+    order = stepwise.stepwise_order(gram, cross, float(np.clip(_RIDGE_ROWS / n_rows, 1e-4, 1)), trust, bonus)
+    return stepwise.exact_first(order, gram, cross, target_gram)
