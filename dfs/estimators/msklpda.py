@@ -58,7 +58,7 @@ class MSKLPDA(Projection):
     weight_features : bool, default=True
         Whether to multiply each feature by its correlation ratio with the classes. Not in the paper. Turn it off
         where features matter only in combination.
-    max_iter : int, default=30
+    max_iter : int, default=100
         The most mapping steps. With 1 the kernel weights stay equal.
     tol : float, default=1e-3
         The alternation ends when the objective falls by less than this share.
@@ -106,7 +106,7 @@ class MSKLPDA(Projection):
         standardize: bool = True,
         clip: float | None = 3.0,
         weight_features: bool = True,
-        max_iter: int = 30,
+        max_iter: int = 100,
         tol: float = 1e-3,
         n_landmarks: int = 2500,
         copy_limit: float = 1e9,
