@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
@@ -54,8 +55,10 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
     ]
     learner = LinearOrGaussian()
     sizes = affordable(executor, learner, most_rows(splits), size_grid(n_features, _MOST_FEATURES, _STEPS))
+    # With no size to aim at, as in the fit itself, so that a greedy search goes equally deep in both.
+    ranker = clone(selector).set_params(n_features_to_select=None)
     trials = [
-        Trial(split, rank_rows(selector, executor, data, fold.train, sizes[-1]).columns, sizes)
+        Trial(split, rank_rows(ranker, executor, data, fold.train, sizes[-1]).columns, sizes)
         for fold, split in zip(folds, splits, strict=True)
     ]
     predictions = np.concatenate(list(predict_sizes(executor, data, learner, trials)), axis=2)

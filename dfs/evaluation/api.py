@@ -20,7 +20,7 @@ from dfs.evaluation.comparison import ALL_FEATURES, Comparison
 from dfs.evaluation.learners import Grid, make_learner
 from dfs.evaluation.protocols import make_protocol
 from dfs.evaluation.results import Evaluation
-from dfs.evaluation.settings import call_of, checked_sizes, make_selectors, public_text, versions
+from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study, open_study
 from dfs.storage.locations import without_credentials
 from dfs.targets import TASKS, Target
@@ -155,7 +155,7 @@ def evaluate(
         "methods": {name: call_of(selector) for name, selector in selectors.items()},
         "sizes": fitting,
         "learner": without_credentials(model.name),
-        "learner_grid": [public_text(setting) for setting in model.settings if setting],
+        "learner_grid": [as_arguments(setting) for setting in model.settings if setting],
         "metric": metric,
         "max_rows": max_rows,
         "seed": seed,

@@ -6,6 +6,7 @@ from statistics import mode
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from tqdm import tqdm
 
 from dfs.engine.executor import Executor
@@ -71,6 +72,7 @@ class Comparison:
         """Rank each set of training rows once, and score every size."""
         protocol, fits, n_features = self.protocol, self.protocol.fits(), self.study.data.source.shape[1]
         needed = {key_of(rows): rows for rows in (protocol.final, *(fit.train for fit in fits), *protocol.resamples)}
+        selector = clone(selector).set_params(n_features_to_select=sizes[-1])  # a greedy search goes that deep
         ranked = {
             key: rank_rows(selector, self.executor, self.study.ranked, rows, sizes[-1])
             for key, rows in self._progress(needed.items(), f"{name}: ranking", len(needed))

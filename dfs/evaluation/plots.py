@@ -15,6 +15,7 @@ from dfs.evaluation.comparison import ALL_FEATURES
 from dfs.evaluation.results import Evaluation
 from dfs.evaluation.wording import LABELS, PERCENTAGES, beats_chance, chance
 from dfs.opensmile import split_name
+from dfs.validation.metrics import LOSSES
 
 _COLOURS = ("#1f63b5", "#d9730d", "#0f8f6f", "#b5489b", "#7a5cc7", "#8a6d1d")
 _INK, _GREY, _RULE = "#1c2430", "#66707e", "#e3e7ec"
@@ -80,7 +81,10 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
     if metric in PERCENTAGES:
         ax.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="Number of features", ylabel=f"{LABELS[metric]} on unseen rows")
+    ax.set(
+        xlabel="Number of features",
+        ylabel=f"{LABELS[metric]} on unseen rows" + ", lower is better" * (metric in LOSSES),
+    )
     ax.grid(axis="y", color=_RULE)
     handles, labels = zip(*legend, strict=True)
     for text in ax.legend(handles, _short(labels), facecolor="white", edgecolor="none", framealpha=0.85).get_texts():

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from dfs.evaluation import plots, wording
 from dfs.evaluation.results import Evaluation
+from dfs.evaluation.settings import as_arguments
 
 _TOP_FEATURES = 15
 _STYLE = {
@@ -45,7 +46,7 @@ def render(result: Evaluation) -> str:
     )
     environment.filters["count"] = "{:,}".format
     n_descriptors = min(len(plots.descriptor_map(result)), plots.MOST_DESCRIPTORS)
-    side = 4.6 if result.classes is None or len(result.classes) <= 12 else 6.5
+    side = 4.6 if result.classes is None else min(7.5, 2.6 + 0.25 * len(result.classes))  # inches
     return environment.get_template("report.html.jinja").render(
         result=result,
         outcome=result.outcome(),
@@ -56,5 +57,7 @@ def render(result: Evaluation) -> str:
         recalls=[] if result.classes is None else list(result.recall().itertuples()),
         curves=_svg(plots.plot_curves, result, 9.2, 3.9),
         predictions=_svg(plots.plot_predictions, result, side + 0.4, side - 0.3),
+        predictions_width=round(96 * (side + 0.4)),
+        setting=as_arguments(result.outcome().setting),
         descriptors=n_descriptors and _svg(plots.plot_descriptors, result, 9.2, 1.7 + 0.19 * n_descriptors),
     )

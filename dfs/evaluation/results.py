@@ -9,6 +9,7 @@ import pandas as pd
 
 from dfs.errors import DfsError, some_of
 from dfs.evaluation.comparison import ALL_FEATURES, Comparison, Outcome
+from dfs.evaluation.settings import public_text
 from dfs.evaluation.stability import frequencies
 from dfs.evaluation.wording import cautions, figure, overview
 from dfs.storage.atomic import atomic_output
@@ -150,7 +151,9 @@ class Evaluation:
         """Return every figure as plain values, with None for one that is undefined."""
         summary, table, methods = _records(self.summary), self.table, {}
         for (name, outcome), entry in zip(self.outcomes.items(), summary, strict=True):
-            entry["setting"] = {key: v if isinstance(v, int | float) else str(v) for key, v in outcome.setting.items()}
+            entry["setting"] = {
+                key: v if isinstance(v, int | float) else public_text(v) for key, v in outcome.setting.items()
+            }
             entry["scored_sizes"] = outcome.round_sizes
             entry["curve"] = _records(table[table["method"] == name].drop(columns="method"))
             if outcome.columns is not None:

@@ -68,10 +68,15 @@ def public_text(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 
+def as_arguments(parameters: Mapping[str, Any]) -> str:
+    """Return parameters as they are written in a call."""
+    return ", ".join(f"{name}={public_text(value)}" for name, value in parameters.items())
+
+
 def call_of(selector: Selector) -> str:
     """Return the selector as a Python call, with every parameter that can change its ranking."""
     parameters = {name: value for name, value in selector.get_params(deep=False).items() if name not in _UNRECORDED}
-    return f"{type(selector).__name__}({', '.join(f'{k}={public_text(v)}' for k, v in parameters.items())})"
+    return f"{type(selector).__name__}({as_arguments(parameters)})"
 
 
 def versions() -> dict[str, str]:

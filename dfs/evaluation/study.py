@@ -70,7 +70,7 @@ def open_study(
 def _unpacked(table: Any, wanted: Mapping[str, Any], is_ranked: bool) -> tuple[Any, dict[str, Any]]:
     """Return a held-out table and its vectors. Columns that were named for training are looked for here too."""
     keys = ("X", *VECTORS[:-1])
-    given = dict(zip(keys, table, strict=False)) if isinstance(table, tuple) else table
+    given = dict(zip(keys, table, strict=False)) if isinstance(table, tuple | list) else table
     given = dict(given) if isinstance(given, Mapping) else {"X": table}
     if "X" not in given or set(given) - set(keys):
         raise DfsError(f"give a table, a tuple (X, y), or a dict with 'X' and any of {some_of(keys[1:])}.")

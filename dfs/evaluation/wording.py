@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dfs.validation.metrics import METRICS, Estimate
+from dfs.evaluation.comparison import ALL_FEATURES
+from dfs.validation.metrics import METRICS, Estimate, merit
 
 if TYPE_CHECKING:
     from dfs.evaluation.results import Evaluation
@@ -45,20 +46,27 @@ def chance(result: "Evaluation") -> float:
 
 def beats_chance(result: "Evaluation") -> bool:
     """Return whether the whole interval is on the good side of a constant guess."""
-    return result.score.high < chance(result) if result.metric in ("rmse", "mae") else result.score.low > chance(result)
+    return bool(_interval_merits(result).min() > merit(result.metric, np.array(chance(result))))
+
+
+def _interval_merits(result: "Evaluation") -> np.ndarray:
+    return merit(result.metric, np.array([result.score.low, result.score.high]))
 
 
 def cautions(result: "Evaluation") -> list[str]:
     """Return what the figures themselves say against trusting the recommendation."""
+    metric, sizes, found = result.metric, result.settings["sizes"], []
     if not beats_chance(result):
-        return [
-            f"The score is not clearly better than a constant guess, which gets {LABELS[result.metric]} "
-            f"{figure(result.metric, chance(result))}. The selected features may be noise."
-        ]
-    sizes = result.settings["sizes"]
-    if len(sizes) > 1 and result.size == sizes[-1] < result.counts["features"]:
-        return ["The recommended size is the largest that was tried. Larger sizes may do better."]
-    return []
+        found.append(
+            f"The score is not clearly better than a constant guess, which gets {LABELS[metric]} "
+            f"{figure(metric, chance(result))}. The selected features may be noise."
+        )
+    elif len(sizes) > 1 and result.size == sizes[-1] < result.counts["features"]:
+        found.append("The recommended size is the largest that was tried. Larger sizes may do better.")
+    baseline = result.outcomes.get(ALL_FEATURES)
+    if baseline and merit(metric, np.array(baseline.scores[metric].value)) > _interval_merits(result).max():
+        found.append("All features together score beyond the selection's interval, so selecting has a cost here.")
+    return found
 
 
 def overview(result: "Evaluation") -> str:

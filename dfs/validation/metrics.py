@@ -45,7 +45,8 @@ def _recalls(sums: np.ndarray) -> np.ndarray:
 def _r2(sums: np.ndarray) -> np.ndarray:
     weight, _, squared_error, total, squares = sums
     spread = squares - total**2 / weight
-    return _mean_of_known(1 - squared_error / np.where(spread > 1e-12 * squares, spread, 0))
+    rounding = 1e-10 * np.atleast_2d(squares).max(axis=0)  # all that is left of a rare label without its rows
+    return _mean_of_known(1 - squared_error / np.where(spread > rounding, spread, 0))
 
 
 # Each takes the sums of `Scorer._sums`, whose last axis runs over classes or targets.

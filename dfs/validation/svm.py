@@ -10,6 +10,7 @@ A holds the rows, scaled by the root of their weight, t their targets, scaled al
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cache
 
 import numpy as np
 
@@ -51,20 +52,26 @@ def hinge_path(A: np.ndarray, T: np.ndarray, grid: Sequence[float]) -> np.ndarra
     """Return coefficients shaped as `ridge_path` does, for two-class problems given by the signs of ``T``."""
     shared = _Ridge(A)
     path = np.empty((len(grid), A.shape[1], T.shape[1]))
+    # Under a small C every row is inside the margin, so one regression serves all the problems.
+    on_all_rows = cache(lambda ridge: shared.solve(shared.rows, T, ridge))
     for column, t in enumerate(np.ascontiguousarray(T.T)):
         system, w, inside = copy(shared), np.zeros(A.shape[1]), shared.rows
         for i, C in enumerate(grid):
-            w, inside = _newton(system, t, w, inside, 0.5 / C)
+            first_goal = on_all_rows(0.5 / C)[:, column] if inside.all() else None
+            w, inside = _newton(system, t, w, inside, 0.5 / C, first_goal)
             path[i, :, column] = w
     return path
 
 
-def _newton(system: _Ridge, t: np.ndarray, w: np.ndarray, inside: np.ndarray, ridge: float) -> tuple[np.ndarray, ...]:
+def _newton(
+    system: _Ridge, t: np.ndarray, w: np.ndarray, inside: np.ndarray, ridge: float, goal: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
     """Return the minimiser and the rows inside its margin, starting from ``w`` and the rows inside its own."""
     signs, margins = np.sign(t), np.abs(t)
     gaps = margins - signs * (system.A @ w)
     for _ in range(_MOST_STEPS):
-        goal = system.solve(inside, t[:, None], ridge)[:, 0]
+        if goal is None:
+            goal = system.solve(inside, t[:, None], ridge)[:, 0]
         goal_gaps = margins - signs * (system.A @ goal)
         if np.array_equal(goal_gaps > 0, inside):
             return goal, inside
@@ -72,7 +79,7 @@ def _newton(system: _Ridge, t: np.ndarray, w: np.ndarray, inside: np.ndarray, ri
         if step < _SHORTEST_STEP:  # only rounding is left
             break
         w, gaps = w + step * (goal - w), gaps + step * (goal_gaps - gaps)
-        inside = gaps > 0
+        inside, goal = gaps > 0, None
     return w, inside
 
 

@@ -1,5 +1,7 @@
 """`evaluate` against naive scikit-learn versions of each protocol, and on noise."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -14,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dfs
+from dfs.engine.executor import LocalExecutor
+from dfs.evaluation.report import render
 from dfs.evaluation.stability import nogueira_index
 from dfs.validation.learners import C_GRID
 from tests.problems import planted
@@ -88,6 +92,7 @@ def test_shuffled_labels_on_wide_noise_score_at_chance():
     assert np.abs(figures - 0.5).max() < 0.19  # three times the spread of cross-validation on 100 rows
     assert abs(figures.mean() - 0.5) < 0.1
     assert "constant guess" in result.notes[0]
+    assert "<h1>No clear signal" in render(result)
 
 
 def test_changing_test_rows_changes_no_choice_and_no_other_prediction():
@@ -149,6 +154,18 @@ def test_learners_sample_a_tall_table_and_say_so():
     assert (len(result.predictions()), result.metric) == (500, "r2")
     assert sorted(result.features()["column"]) == list(relevant)
     assert "500 of the 9,000" in result.notes[0]
+
+
+def test_sizes_beyond_a_tasks_memory_are_dropped_by_default_and_refused_if_asked_for():
+    X, y, _ = planted(2000, 600)
+    with ExitStack() as cleanup:
+        small = LocalExecutor(1, 38 * 10**6, False, cleanup)
+        result = dfs.evaluate(X, y, cv=3, methods="f-test", scheduler=small)
+        with pytest.raises(dfs.DfsError, match="600 features needs"):
+            dfs.evaluate(X, y, sizes=[5, 600], scheduler=small, **F_TEST)
+    assert result.table["size"].max() == 200
+    assert "Sizes above 200" in result.notes[0]
+    assert "all features is left out" in result.notes[1]
 
 
 def test_a_baseline_past_its_limit_is_left_out_with_a_note():

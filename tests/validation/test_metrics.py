@@ -56,6 +56,13 @@ def test_a_perfect_score_still_has_an_interval():
     assert scorer.recalls(ROWS % 2)[0].low == pytest.approx(wilson, abs=0.002)
 
 
+def test_a_label_with_one_positive_row_leaves_r2_a_sane_interval():
+    rows = np.arange(978)
+    y = np.column_stack([rows % 2, *(rows == i for i in range(9))]) * 1.0
+    found = Scorer(encode_target(y), rows).estimate("r2", 0.8 * y + 0.001)
+    assert 0.8 < found.low < found.value
+
+
 def test_recordings_are_pooled_by_majority_and_by_mean():
     recordings, rows = np.array(list("aaabbbc")), np.arange(7)
     votes = Scorer(encode_target([0, 0, 0, 1, 1, 1, 1]), rows, recordings=recordings)
