@@ -11,7 +11,7 @@ import numpy as np
 
 from dfs.errors import DfsError
 from dfs.storage.atomic import atomic_output
-from dfs.storage.dataset import spans
+from dfs.storage.contents import slices
 from dfs.storage.locations import Location, PathLike, StorageOptions
 from dfs.storage.spreadsheet import text_cell, unescape
 
@@ -42,7 +42,7 @@ def write_ranking(
         sys.stdout.reconfigure(encoding="utf-8")  # The file is the same in every locale.
     with nullcontext(sys.stdout) if destination is None else atomic_output(destination, "w", storage_options) as file:
         file.write(",".join(HEADER) + "\n")
-        for part in spans(len(order), 2**16):
+        for part in slices(len(order), 2**16):
             scored = zip(order[part].tolist(), scores[order[part]].tolist(), strict=True)
             file.writelines(
                 f"{rank},{column},{text_cell(str(names[column]))},{score!r}\n"

@@ -50,9 +50,13 @@ def test_the_images_tls_settings_admit_only_the_clusters_certificates(store, tmp
         assert address.startswith("tls://")
         processes.worker(address)
         other = tls_environment(tmp_path / "other") | {"DASK_DFS__TIMEOUT": "1s"}
-        other["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(tmp_path / "certs/ca.pem")  # it trusts us; we do not trust it
+        other["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(
+            tmp_path / "certs/ca.pem"
+        )  # it trusts us; we do not trust it
         stranger = processes.dfs("rank", store.path, "--scheduler", address, env=other)
-        member = processes.dfs("rank", store.path, "--scheduler", address, "-o", "r.csv", env={"DASK_DFS__TIMEOUT": "60s"})
+        member = processes.dfs(
+            "rank", store.path, "--scheduler", address, "-o", "r.csv", env={"DASK_DFS__TIMEOUT": "60s"}
+        )
         assert (member.wait(120), stranger.wait(120)) == (0, 1), member.log.read_text()
     assert "Cannot reach a Dask scheduler" in stranger.log.read_text()
     assert_ranked(tmp_path / "r.csv", store)
@@ -69,7 +73,9 @@ def test_compose_file_is_valid_and_publishes_nothing():
 
 
 def test_dockerfile_copies_files_that_exist():
-    copies = [line.split()[1:-1] for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line.startswith("COPY")]
+    copies = [
+        line.split()[1:-1] for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line.startswith("COPY")
+    ]
     assert ["deploy/tls.yaml"] in copies
     assert all((DEPLOY.parent / source).exists() for sources in copies for source in sources)
 
@@ -106,7 +112,9 @@ def test_manifest_fits_the_operators_schema():
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_slurm_job_scripts_start_workers_that_rank_over_tls(store, tmp_path):
     # In Slurm's place, `sbatch` runs the job script here.
-    (tmp_path / "sbatch").write_text('#!/bin/sh\ncp "$1" job.sh\nbash job.sh >job.log 2>&1 &\necho Submitted batch job 1\n')
+    (tmp_path / "sbatch").write_text(
+        '#!/bin/sh\ncp "$1" job.sh\nbash job.sh >job.log 2>&1 &\necho Submitted batch job 1\n'
+    )
     (tmp_path / "scancel").write_text("#!/bin/sh\n")
     for name in ("sbatch", "scancel"):
         (tmp_path / name).chmod(0o755)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 
 import click
 
@@ -17,9 +18,13 @@ from dfs.errors import DfsError
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when a reader such as `head` has had enough
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. {error}. Use a larger machine, or a cluster.") from error
         except (DfsError, OSError) as error:
             raise click.ClickException(str(error)) from error
 

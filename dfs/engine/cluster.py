@@ -1,6 +1,5 @@
 """The executor for a Dask cluster: the one module that talks to a scheduler."""
 
-import logging
 import time
 import uuid
 import weakref
@@ -20,11 +19,10 @@ from distributed.comm import CommClosedError
 
 from dfs import __version__
 from dfs.engine.executor import Combine, Executor, Handle, Task, run_ahead
+from dfs.engine.memory import reuse_freed_memory
 from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, some_of
 from dfs.planning.geometry import batch_size
-
-logger = logging.getLogger(__name__)
 
 _WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
 _USABLE_SHARE = 0.9  # a nanny kills its worker at 95% of the limit
@@ -90,6 +88,7 @@ def _explained_failures() -> Iterator[None]:
 def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
     if version != __version__:  # a worker that joined after the first check
         raise DfsError(f"A worker has dfs {__version__} and the client dfs {version}. Install the same on both.")
+    reuse_freed_memory()
     with single_blas_thread():
         return function(*arguments)
 
@@ -176,7 +175,8 @@ class ClusterExecutor(Executor):
 
     def put(self, value: Any) -> Handle:
         # Unlike scattered data, a task's argument stays with the scheduler, so it outlives any worker.
-        return self._submit("input", _first, (_Opaque(value),))
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            return self._submit("input", _first, (_Opaque(value),))
 
     def get(self, handle: Handle) -> Any:
         return handle.result()

@@ -62,7 +62,7 @@ def open_features(X: Any, storage_options: dict[str, Any] | None = None) -> tupl
         X = open_store(X, storage_options) if is_store(X, storage_options) else checked.open_array(X, storage_options)
     if isinstance(X, Store):
         return ZarrSource(X.X), np.asarray(X.feature_names, dtype=object), X
-    if not hasattr(X, "chunks"):
+    if not checked.is_zarr_array(X):
         raise DfsError(f"X is a {type(X).__name__}. Pass a store's path, or one 2-D zarr array.")
     return ZarrSource(checked.checked(X)), None, None
 

@@ -6,11 +6,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import joblib
-import psutil
 
 from dfs.engine.executor import Executor, LocalExecutor
-
-_USABLE_SHARE = 0.7
+from dfs.engine.memory import usable_memory
 
 
 @contextmanager
@@ -33,7 +31,7 @@ def open_executor(scheduler: Any = None, progress: bool = False) -> Iterator[Exe
             scheduler = cluster.active_client()
     with ExitStack() as cleanup:
         if scheduler is None:
-            yield LocalExecutor(n_threads, int(_USABLE_SHARE * psutil.virtual_memory().total), progress, cleanup)
+            yield LocalExecutor(n_threads, usable_memory(), progress, cleanup)
         else:
             yield cluster.connect(scheduler, progress, cleanup)
 

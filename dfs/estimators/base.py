@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from dfs import __version__
@@ -20,7 +19,7 @@ from dfs.engine.job import Job, Ranking, Status, full_ranking, screen
 from dfs.engine.session import open_executor, portable
 from dfs.engine.table import measure
 from dfs.errors import DfsError, some_of
-from dfs.estimators.parameters import check_count_or_share, find_columns
+from dfs.estimators.parameters import check_count_or_share, draw_seed, find_columns
 from dfs.planning.cost import Stage, describe, statistics_stage
 from dfs.targets import Target
 
@@ -185,11 +184,7 @@ class Selector(SelectorMixin, EngineEstimator):
     def _seed(self) -> int:
         if self.random_state is None and self.checkpoint is not None:
             return 0  # a fresh seed could never resume
-        if isinstance(self.random_state, np.random.Generator):
-            return int(self.random_state.integers(2**31))
-        if isinstance(self.random_state, int | np.integer) and self.random_state >= 0:
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31))
+        return draw_seed(self.random_state)
 
     def _open_checkpoint(self, job: Job) -> Any:
         if self.checkpoint is None:

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import psutil
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.metrics.pairwise import linear_kernel, rbf_kernel
@@ -11,7 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dfs.errors import DfsError, readable_size
+from dfs.engine.memory import require_local_memory
+from dfs.errors import DfsError
 from dfs.estimators.parameters import check_choice, check_number
 from dfs.kernels.tiled_ridge import ridge_memory, solve_ridge, tiles
 
@@ -49,12 +49,8 @@ class _KernelELM(BaseEstimator):
         return rbf_kernel(A, B, gamma=self.sigma_**-2)
 
     def _solve(self, kernel: Any, points: Any, targets: np.ndarray) -> np.ndarray:
-        needed, available = ridge_memory(len(targets)), psutil.virtual_memory().available
-        if needed > available:
-            raise DfsError(
-                f"A kernel matrix of order {len(targets):,} needs {readable_size(needed)} of memory, but "
-                f"{readable_size(available)} is free. Train on fewer rows, or use kernel='linear' on fewer features."
-            )
+        remedy = "Train on fewer rows, or use kernel='linear' on fewer features."
+        require_local_memory(ridge_memory(len(targets)), f"A kernel matrix of order {len(targets):,}", remedy)
         try:
             return solve_ridge(lambda rows, columns: kernel(points[rows], points[columns]), targets, 1 / self.C)
         except np.linalg.LinAlgError:

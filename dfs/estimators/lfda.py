@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from dfs.engine.executor import Executor
+from dfs.engine.memory import require_local_memory
 from dfs.engine.source import Source
 from dfs.engine.table import measure
 from dfs.estimators.parameters import check_choice, check_count, check_number
@@ -87,9 +88,9 @@ class LFDA(Projection):
         (n_rows, n_columns), codes = data.source.shape, data.target.values
         size = f"{n_rows:,} rows of {n_columns:,} feature(s)"
         n_components = self._count_components(data, min(n_rows, n_columns), size)
-        self._require_memory(
+        require_local_memory(
             lfda_memory(n_rows, n_columns, int(np.bincount(codes).max())),
-            size,
+            f"LFDA on {size}",
             "Select features first, or use MSKLPDA, which reads the table in blocks.",
         )
 

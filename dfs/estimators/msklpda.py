@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
+from dfs.engine.memory import require_local_memory
 from dfs.engine.source import Source
 from dfs.errors import DfsError
 from dfs.estimators.parameters import check_choice, check_count, check_number
@@ -143,7 +144,7 @@ class MSKLPDA(Projection):
         rows = self._choose_landmarks(data)
         settings = self._settings(data, len(rows))
         memory = client_memory(len(rows), len(settings.sigmas))
-        self._require_memory(memory, f"{len(rows):,} landmarks", "Lower n_landmarks.")
+        require_local_memory(memory, f"MSKLPDA with {len(rows):,} landmarks", "Lower n_landmarks.")
 
         model, solution = msklpda.fit(self._session, data, rows, settings)
         if not solution.converged and self.max_iter > 1:

@@ -38,6 +38,15 @@ def check_count_or_share(name: str, value: Any) -> int | float:
     raise DfsError(f"{name} is {value!r}; it must be a whole number of at least 1, or a fraction between 0 and 1.")
 
 
+def draw_seed(random_state: Any) -> int:
+    """Return the seed that ``random_state`` stands for: itself, or a draw from a generator or from NumPy's own."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31))
+    return check_count("random_state, unless a generator or None,", random_state, least=0)
+
+
 def find_columns(name: str, wanted: Any, n_columns: int, feature_names: np.ndarray | None) -> np.ndarray:
     """Return the sorted indices of the columns given by name, by index or as a mask."""
     items = np.atleast_1d(

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-import psutil
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,7 +13,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.session import open_executor
 from dfs.engine.source import Source
 from dfs.engine.table import measure
-from dfs.errors import DfsError, readable_size
+from dfs.errors import DfsError
 from dfs.estimators.base import EngineEstimator
 from dfs.estimators.parameters import check_count
 
@@ -63,13 +62,6 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         if check_count("n_components", self.n_components) > most:
             raise DfsError(f"n_components is {self.n_components}, but {why} allow at most {most:,}. Lower it.")
         return int(self.n_components)
-
-    def _require_memory(self, n_bytes: int, what: str, remedy: str) -> None:
-        if n_bytes > (available := psutil.virtual_memory().available):
-            raise DfsError(
-                f"{type(self).__name__} needs {readable_size(n_bytes)} of memory on this machine for {what}, but "
-                f"{readable_size(available)} is free. {remedy}"
-            )
 
     @property
     def _n_features_out(self) -> int:

@@ -19,7 +19,7 @@ from dfs.ingestion.outcomes import stored_groups, stored_target, tasks_of
 from dfs.ingestion.request import Request
 from dfs.ingestion.roles import assign_roles, missing_target, name_rows
 from dfs.ingestion.table import Table
-from dfs.storage.dataset import Dataset
+from dfs.storage.contents import Contents
 from dfs.storage.locations import Location, PathLike, StorageOptions
 from dfs.storage.publish import check_destination
 from dfs.storage.store import Store
@@ -135,7 +135,7 @@ def ingest(
             task = data.default_task
         joint, tasks = tasks_of(roles.targets, task, must_decide=need_target is not False)
         targets = {name: stored_target(column, tasks[name]) for name, column in roles.targets.items()}
-        dataset = Dataset(X, names, targets, tasks, joint, data.sample_ids, notes=data.notes)
+        dataset = Contents(X, names, targets, tasks, joint, data.sample_ids, notes=data.notes)
         for name, column in roles.groups.items():
             dataset.groups_name, dataset.groups = name, stored_groups(column)
         return write_store(dataset, location)

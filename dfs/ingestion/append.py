@@ -10,7 +10,7 @@ from dfs.ingestion.columns import Column, Levels
 from dfs.ingestion.matrices import Remapped, Stacked
 from dfs.ingestion.names import fold, refuse_repeats
 from dfs.ingestion.table import Table
-from dfs.storage.dataset import Matrix
+from dfs.storage.contents import Matrix
 
 
 def appended(tables: Sequence[Table]) -> Table:

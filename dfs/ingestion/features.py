@@ -11,7 +11,7 @@ from dfs.ingestion.columns import Levels
 from dfs.ingestion.matrices import Remapped
 from dfs.ingestion.names import refuse_repeats
 from dfs.ingestion.table import DATES, FREE_TEXT, UNNAMED_AND_EMPTY, Table
-from dfs.storage.dataset import Matrix
+from dfs.storage.contents import Matrix
 
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d{4}-\d\d|(\d+ days? )?\d+:\d\d.*|\d+ days?")
 _NUMBER_AS_TEXT = re.compile(r"[-+($€£¥<>~ ]*\.?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?\s*[-%€$£)]?")

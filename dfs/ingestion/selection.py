@@ -3,11 +3,11 @@
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.matrices import ArrayMatrix, Remapped
 from dfs.ranking_file import Ranking
-from dfs.storage.dataset import Dataset
+from dfs.storage.contents import Contents
 from dfs.storage.store import Store
 
 
-def selected(store: Store, ranking: Ranking, k: int | None) -> Dataset:
+def selected(store: Store, ranking: Ranking, k: int | None) -> Contents:
     """Return the best ``k`` features, best first, or all that are ranked, with everything known about the rows.
 
     Features are found by name, so a ranking made on training data also fits test data in another column order.
@@ -23,7 +23,7 @@ def selected(store: Store, ranking: Ranking, k: int | None) -> Dataset:
             f"The ranking lists only {len(ranking.features):,} features. Select fewer, or rank again with a larger -k."
         )
     names = ranking.features[:k]
-    return Dataset(
+    return Contents(
         Remapped(ArrayMatrix(store.X, str(store.location)), [columns[name] for name in names]),
         names,
         {name: store.column(name) for name in store.target_names},

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfs.ingestion.matrices import Stacked, exact_floats, float_type
-from dfs.storage.dataset import TILE_CELLS, Matrix, spans
+from dfs.storage.contents import TILE_CELLS, Matrix, slices
 from dfs.storage.locations import Location
 
 
@@ -22,7 +22,7 @@ class RawFile(Matrix):
         block = np.empty((rows.stop - rows.start, len(columns)), self.stored)
         contiguous = columns[-1] - columns[0] == len(columns) - 1
         # A little is mapped at a time, because mapped pages count as the process's memory.
-        for part in spans(len(block), max(1, TILE_CELLS // width)):
+        for part in slices(len(block), max(1, TILE_CELLS // width)):
             offset = self.offset + (rows.start + part.start) * width * self.stored.itemsize
             mapped = np.memmap(self.path, self.stored, "r", offset, (part.stop - part.start, width))
             block[part] = mapped[:, columns[0] : columns[-1] + 1] if contiguous else mapped.take(columns, axis=1)

@@ -65,7 +65,7 @@ def _medians(D: np.ndarray, weights: np.ndarray, *, skip_zeros: bool) -> np.ndar
 def fit_clipping(
     X: np.ndarray, mean: np.ndarray, spread: np.ndarray, has_missing: bool, weights: np.ndarray
 ) -> tuple[np.ndarray, Clipping]:
-    """Return the float32 clipped scores of some rows ``X`` of a table with that ``mean`` and ``spread``, and the rule."""
+    """Return float32 clipped scores of rows ``X`` of a table with that ``mean`` and ``spread``, and their rule."""
     spread = np.where(spread > 0, spread, 1)
     Z = standardize(X, mean, spread, has_missing, np.float32, limit=_LIMIT)
     centre, scale = rescale(Z, weights)

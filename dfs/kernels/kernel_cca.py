@@ -49,10 +49,10 @@ def _centred(Q: np.ndarray, w: np.ndarray) -> np.ndarray:
     return Q - w @ Q / w.sum()
 
 
-def _exponents(Z: np.ndarray) -> tuple[np.ndarray, float]:
+def _exponents(Z: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, float]:
     """Return ``-D2 / mean(D2)``, and ``2 / mean(D2)``."""
     S = Z @ Z.T
-    scale = 1 / max(float(S.diagonal().mean()), 1e-12)
+    scale = 1 / max(float(w @ S.diagonal() / w.sum()), 1e-12)
     S *= scale
     half = S.diagonal() / 2
     S -= half
@@ -77,7 +77,7 @@ def tile_saliency(Z: np.ndarray, rows: Rows, kernels: Sequence[Kernel]) -> tuple
     (n, m), w = Z.shape, rows.w
     Q = _centred(rows.Q, w)
     energy = float(w @ np.square(Q).sum(axis=1))
-    S, scale = _exponents(np.hstack([Z, rows.F]) if rows.F.shape[1] else Z)
+    S, scale = _exponents(np.hstack([Z, rows.F]) if rows.F.shape[1] else Z, w)
     L, duals = np.zeros_like(S), []
     for sharpness, ridge, share in kernels:
         K = _gaussian(S, sharpness)
@@ -101,7 +101,7 @@ def nonlinear_gain(Z: np.ndarray, rows: Rows) -> float:
     """Return the targets' variance that a Gaussian kernel explains beyond a linear one, by leave-one-out error."""
     Z, w = np.hstack([Z, rows.F]), rows.w
     Q = _centred(rows.Q, w)
-    S, scale = _exponents(Z)
+    S, scale = _exponents(Z, w)
     errors = []
     for K in (scale * (Z @ Z.T), _gaussian(S, 1)):
         root = np.tril(blas.invert_triangle(_factor(K, 0.3, w)))

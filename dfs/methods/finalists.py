@@ -45,9 +45,9 @@ def order_finalists(
     elif rule is None:  # sums over slabs need one rule for all
         rule = Clipping(*next(executor.map("find outliers", _pilot, [(cells[0],)])))
     share = min(1.0, planning.SAMPLE_ROWS / n_rows)
-    quotas = np.diff(np.round(share * np.cumsum([0, *(len(slab.index) for slab in slabs)]))).astype(int)
+    quotas = np.diff(np.round(share * np.cumsum([0, *(len(slab.places) for slab in slabs)]))).astype(int)
     samples = [
-        np.sort(rng.choice(len(slab.index), quota, replace=False)) for slab, quota in zip(slabs, quotas, strict=True)
+        np.sort(rng.choice(len(slab.places), quota, replace=False)) for slab, quota in zip(slabs, quotas, strict=True)
     ]
     tasks = [(cell, rule, sample) for cell, sample in zip(cells, samples, strict=True)]
     batch = planning.summing_batch(len(tasks)) if table.source.streams else 1

@@ -92,14 +92,14 @@ def _screen_slab(cell: Cell, seed: tuple[int, ...], is_first: bool, is_only: boo
 
 def _gathered(executor: Executor, table: Table, slabs: list[Slab], strips: np.ndarray) -> tuple[Table, list[Slab]]:
     """Copy the table to the workers, one block for each slab of rows and strip of columns."""
-    source, starts = table.source, np.cumsum([0, *(len(slab.index) for slab in slabs)])
-    index_at = {start: slab.index for start, slab in zip(starts.tolist(), slabs, strict=False)}
+    source, starts = table.source, np.cumsum([0, *(len(slab.places) for slab in slabs)])
+    index_at = {start: slab.places for start, slab in zip(starts.tolist(), slabs, strict=False)}
 
     def piece(rows: range, columns: range) -> Piece:
         return source.piece(index_at[rows.start], columns)
 
     cuts = starts[:-1], np.flatnonzero(np.diff(strips, prepend=-1))
     moved = [
-        Slab(range(start, start + len(slab.index)), slab.rows) for start, slab in zip(index_at, slabs, strict=True)
+        Slab(range(start, start + len(slab.places)), slab.rows) for start, slab in zip(index_at, slabs, strict=True)
     ]
     return replace(table, source=gather(executor, piece, table.shape, source.dtype, cuts)), moved

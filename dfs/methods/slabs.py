@@ -28,10 +28,10 @@ class Cell(NamedTuple):
 class Slab(NamedTuple):
     """Rows that are read together: their places in the table, and their targets and weights."""
 
-    index: Index
+    places: Index
     rows: Rows
 
     def of(self, table: Table) -> Cell:
         """Return these rows of all the table's columns."""
-        raw = table.source.piece(self.index, range(table.shape[1]))
+        raw = table.source.piece(self.places, range(table.shape[1]))
         return Cell(raw, table.mean, table.spread, bool(table.missing.any()), self.rows)

@@ -1,7 +1,7 @@
 """Zarr arrays on which a lost or damaged chunk is an error that names it, never a fill value."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import zarr
 from zarr.abc.store import Store as ZarrStore
@@ -93,3 +93,15 @@ def open_array(path: PathLike, storage_options: StorageOptions = None) -> zarr.A
             ) from None
         except (ValueError, KeyError, TypeError):
             raise DfsError(f"The metadata of {location} is damaged. {RESTORE}") from None
+
+
+def open_arrays(location: Location) -> Any:
+    """Return the zarr array at ``location`` or, of a group, all its arrays by name."""
+    node = zarr.open(location.zarr_store(read_only=True), mode="r")
+    if isinstance(node, zarr.Array):
+        return checked(node)
+    return {name: checked(each) for name, each in node.members(max_depth=None) if is_zarr_array(each)}
+
+
+def is_zarr_array(value: Any) -> TypeGuard[zarr.Array]:
+    return isinstance(value, zarr.Array)

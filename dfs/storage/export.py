@@ -11,7 +11,7 @@ import numpy as np
 
 from dfs.errors import DfsError
 from dfs.storage.atomic import atomic_output
-from dfs.storage.dataset import Dataset, spans
+from dfs.storage.contents import Contents, slices
 from dfs.storage.locations import Location
 from dfs.storage.spreadsheet import text_cell
 from dfs.storage.store import is_present
@@ -32,7 +32,7 @@ def table_suffix(location: Location) -> str | None:
     return suffix
 
 
-def export(dataset: Dataset, location: Location) -> None:
+def export(dataset: Contents, location: Location) -> None:
     """Write the sample names, the features, the groups and the targets, in that order."""
     suffix = table_suffix(location)
     if suffix is None:
@@ -55,7 +55,7 @@ def export(dataset: Dataset, location: Location) -> None:
 class _Rows:
     """A dataset as one table: ``before`` and ``after`` are the columns on either side of the features."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Contents) -> None:
         self.dataset = dataset
         self.before = [] if dataset.sample_ids is None else [dataset.sample_ids]
         self.after = ([] if dataset.groups is None else [dataset.groups]) + list(dataset.targets.values())
@@ -71,7 +71,7 @@ class _Rows:
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         n_rows, width = self.dataset.X.shape
         step = max(1, min(_BLOCK_CELLS // width, 2**17))
-        for rows in spans(n_rows, step - step % CHUNK or step):
+        for rows in slices(n_rows, step - step % CHUNK or step):
             yield rows, self.dataset.X.read(rows, np.arange(width))
 
     def cells(self, quote: Callable[[str], str], missing: str) -> Iterator[list[str]]:

@@ -15,7 +15,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dfs.errors import DfsError
 from dfs.storage.checked import EVERY_CHUNK_WRITTEN
-from dfs.storage.dataset import TILE_CELLS, Dataset, Matrix, spans
+from dfs.storage.contents import TILE_CELLS, Contents, Matrix, slices
 from dfs.storage.locations import Location
 from dfs.storage.publish import publishing
 from dfs.storage.store import FORMAT_VERSION, Store, open_store
@@ -25,7 +25,7 @@ _VECTOR_CHUNK = 2**16
 _LARGEST_TILE_CELLS = 2**24
 
 
-def write_store(dataset: Dataset, location: Location) -> Store:
+def write_store(dataset: Contents, location: Location) -> Store:
     """Write ``dataset`` in bounded memory. The store appears, or replaces an older one, only once complete."""
     with publishing(location) as building:
         store = building.zarr_store(read_only=False)
@@ -50,7 +50,7 @@ def write_store(dataset: Dataset, location: Location) -> Store:
     return open_store(location.path, location.options)
 
 
-def _vectors(dataset: Dataset) -> dict[str, np.ndarray]:
+def _vectors(dataset: Contents) -> dict[str, np.ndarray]:
     targets = list(dataset.targets.values())
     vectors = {
         "feature_names": np.asarray(dataset.feature_names, dtype=object),
@@ -91,7 +91,7 @@ def _create(
     )
 
 
-def _write_features(store: ZarrStore, dataset: Dataset) -> int:
+def _write_features(store: ZarrStore, dataset: Contents) -> int:
     """Write X in tiles of whole chunks, so that each chunk has one writer, and count its missing values."""
     X = dataset.X
     n_rows, n_columns = X.shape
@@ -113,11 +113,11 @@ def _write_features(store: ZarrStore, dataset: Dataset) -> int:
                 f"{rows.start + row} (counting from 0). Replace the value, make it missing, or drop the column."
             )
         # A chunk at a time: after one failure zarr would go on writing the others behind the clean-up.
-        places = product(spans(values.shape[0], CHUNK), spans(values.shape[1], CHUNK))
+        places = product(slices(values.shape[0], CHUNK), slices(values.shape[1], CHUNK))
         list(writers.map(partial(write_chunk, rows.start, columns.start, values), places))
         return int(n_missing)
 
-    tiles = list(product(spans(n_rows, height), spans(n_columns, width)))
+    tiles = list(product(slices(n_rows, height), slices(n_columns, width)))
     with ThreadPoolExecutor(8) as writers, ThreadPoolExecutor(2) as readers:
         counts = readers.map(write_tile, tiles)
         return sum(tqdm(counts, "Writing", len(tiles), leave=False, unit="tile", delay=1, disable=None))

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import zarr
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
@@ -17,8 +16,8 @@ from dfs.ingestion.names import matching, numbered
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import RawFile
 from dfs.ingestion.table import Table
-from dfs.storage.checked import checked
-from dfs.storage.dataset import Matrix
+from dfs.storage.checked import checked, is_zarr_array, open_arrays
+from dfs.storage.contents import Matrix
 from dfs.storage.locations import Location
 from dfs.storage.store import Store
 
@@ -30,7 +29,7 @@ _PICKLED = "holds Python objects, and dfs never unpickles. Save it with a numeri
 def as_matrix(array: Any, source: str) -> Matrix:
     if isinstance(array, Matrix):
         return array
-    if isinstance(array, zarr.Array):
+    if is_zarr_array(array):
         array = checked(array)
     elif isinstance(array, np.memmap | np.matrix):
         array = np.asarray(array)
@@ -176,11 +175,8 @@ def read_mat(path: str, source: str, request: Request) -> Table:
 
 def read_zarr(location: Location, request: Request) -> Table:
     with location.explaining("read"):
-        node = zarr.open(location.zarr_store(read_only=True), mode="r")
-        if isinstance(node, zarr.Array):
-            return read_array(node, str(location), request)
-        arrays = {name: checked(each) for name, each in node.members(max_depth=None) if isinstance(each, zarr.Array)}
-        return read_named_arrays(arrays, str(location), request)
+        found = open_arrays(location)
+        return (read_named_arrays if isinstance(found, dict) else read_array)(found, str(location), request)
 
 
 def read_store(store: Store, request: Request) -> Table:

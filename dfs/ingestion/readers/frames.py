@@ -17,7 +17,7 @@ from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
 from dfs.ingestion.table import DATES, DROPPED, IDENTIFIERS, Table
 from dfs.ingestion.transpose import transposed
-from dfs.storage.dataset import TILE_CELLS, spans
+from dfs.storage.contents import TILE_CELLS, slices
 
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
@@ -50,7 +50,7 @@ def _from_arrow(batch: Any) -> pd.DataFrame:
 
 def _batches(frame: Any) -> Iterator[pd.DataFrame]:
     if isinstance(frame, pd.DataFrame):
-        yield from (frame.iloc[rows] for rows in spans(len(frame), _batch_rows(frame.shape[1])))
+        yield from (frame.iloc[rows] for rows in slices(len(frame), _batch_rows(frame.shape[1])))
     elif hasattr(frame, "partitions"):
         for partition in frame.partitions:
             yield from _batches(partition.compute())

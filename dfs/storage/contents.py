@@ -26,16 +26,16 @@ class Matrix:
         """Return a few whole columns, in any order."""
         distinct, order = np.unique(np.asarray(columns, dtype=np.int64), return_inverse=True)
         step = max(self.grain[0], TILE_CELLS // self.shape[1], 1)
-        return np.concatenate([self.read(rows, distinct) for rows in spans(self.shape[0], step)])[:, order]
+        return np.concatenate([self.read(rows, distinct) for rows in slices(self.shape[0], step)])[:, order]
 
 
-def spans(length: int, step: int) -> Iterator[slice]:
+def slices(length: int, step: int) -> Iterator[slice]:
     """Cut ``range(length)`` into slices of ``step``."""
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
 @dataclass
-class Dataset:
+class Contents:
     """Features with all that describes them. In a per-row vector, NaN or empty text is missing."""
 
     X: Matrix
