@@ -50,9 +50,8 @@ def test_the_images_tls_settings_admit_only_the_clusters_certificates(store, tmp
         assert address.startswith("tls://")
         processes.worker(address)
         other = tls_environment(tmp_path / "other") | {"DASK_DFS__TIMEOUT": "1s"}
-        other["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(
-            tmp_path / "certs/ca.pem"
-        )  # it trusts us; we do not trust it
+        # The stranger trusts the cluster, but the cluster does not trust the stranger.
+        other["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(tmp_path / "certs/ca.pem")
         stranger = processes.dfs("rank", store.path, "--scheduler", address, env=other)
         member = processes.dfs(
             "rank", store.path, "--scheduler", address, "-o", "r.csv", env={"DASK_DFS__TIMEOUT": "60s"}
@@ -97,7 +96,7 @@ def test_manifest_fits_the_operators_schema():
     if not wheels:
         pytest.skip("set DFS_WHEELS to a folder with dask-kubernetes's wheel")
     crd = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds/daskcluster.yaml"
-    version = yaml.safe_load(zipfile.ZipFile(wheels[-1]).read(crd))["spec"]["versions"][0]
+    version = yaml.load(zipfile.ZipFile(wheels[-1]).read(crd), yaml.CSafeLoader)["spec"]["versions"][0]
     schema = without_unknown_keys(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
     cluster, _ = yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text())
     jsonschema.validate(cluster["spec"], schema)

@@ -12,7 +12,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.memory import require_local_memory
 from dfs.engine.source import Source
 from dfs.errors import DfsError
-from dfs.estimators.parameters import check_choice, check_count, check_number
+from dfs.estimators.parameters import check_choice, check_count, check_number, draw_seed
 from dfs.estimators.projection import Projection
 from dfs.kernels.msklpda import Solver
 from dfs.kernels.scale_weights import MOST_SCALES
@@ -169,9 +169,7 @@ class MSKLPDA(Projection):
                 f"n_landmarks is {self.n_landmarks}, but each of the {n_classes:,} classes needs one. Raise it."
             )
         logger.info(f"Drawing {self.n_landmarks:,} of the {len(codes):,} rows as landmarks.")
-        rng = self.random_state
-        if not isinstance(rng, np.random.Generator | np.random.RandomState):
-            rng = np.random.default_rng(None if rng is None else check_count("random_state", rng, 0))
+        rng = np.random.default_rng(draw_seed(self.random_state))
         return choose_landmarks(codes, self.n_landmarks, rng.permutation(len(codes)))
 
     def _settings(self, data: Dataset, n_landmarks: int) -> msklpda.Settings:

@@ -33,10 +33,13 @@ def rank_columns(job: Job) -> np.ndarray:
     while table.shape[1] > planning.FINALISTS:
         saliency, limits = _screen(executor, table, strips, slabs, rng)
         kept = rounds.cut(saliency, planning.screening_keeps(table.shape))
-        table, strips, rule = table.select(kept), planning.merged_strips(strips[kept]), Clipping(*limits[:, kept])
-        # Scattered survivors would have a task read, or hold, far more than it needs.
+        table, strips, rule = table.select(kept), strips[kept], Clipping(*limits[:, kept])
+        # Left scattered, survivors would be read many times over, or have a task hold far more than it needs.
         if len(kept) > planning.FINALISTS or not table.source.streams:
+            strips = planning.merged_strips(strips)
             table, slabs = _gathered(executor, table, slabs, strips)
+        elif len(np.unique(strips)) > planning.STRIPS_PER_TASK:
+            table, slabs = _gathered(executor, table, slabs, planning.merged_strips(strips, planning.STRIPS_PER_TASK))
     order = order_finalists(executor, table, slabs, rule, rounds.carried, rng)
     return np.concatenate([rounds.alive[order], *rounds.dropped])
 

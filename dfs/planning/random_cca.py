@@ -11,6 +11,7 @@ from dfs.planning.geometry import SLAB, STRIP, Index, Shape, shuffled_strips, sp
 TILE_ROWS, TILE_COLUMNS = 512, 1024
 FINALISTS = 2048  # the most columns that go on from screening; their Gram matrix fits any task
 SAMPLE_ROWS = 8192  # the most rows on which the finalists' kernels are fitted
+STRIPS_PER_TASK = 128  # the most strips that a task reads to pick out its finalists
 _SCREENING_CUT = 8
 _HALVE_ABOVE, _KEEP, _LAST = 600, 0.75, 8
 _OVERHEAD = 30 * 2**20
@@ -58,15 +59,15 @@ def column_slabs(rng: np.random.Generator, strips: np.ndarray) -> list[np.ndarra
     return np.split(columns, 1 + np.flatnonzero(np.diff(slab[columns])))
 
 
-def merged_strips(strips: np.ndarray) -> np.ndarray:
-    """Return new strips for a round's survivors, given their old ones: a few neighbours merged, about a strip wide.
+def merged_strips(strips: np.ndarray, most: int = SLAB // STRIP) -> np.ndarray:
+    """Return new strips for a round's survivors, given their old ones: at ``most`` neighbours, about a strip wide.
 
     No old strip is split, so that gathering the survivors reads each once.
     """
     _, strip, widths = np.unique(strips, return_inverse=True, return_counts=True)
     merged, number, width, count = np.empty(len(widths), np.int64), 0, 0, 0
     for i, survivors in enumerate(widths.tolist()):
-        if count == SLAB // STRIP or (count and width + survivors > 1.25 * STRIP):
+        if count == most or (count and width + survivors > 1.25 * STRIP):
             number, width, count = number + 1, 0, 0
         merged[i], width, count = number, width + survivors, count + 1
     return merged[strip]
@@ -74,7 +75,7 @@ def merged_strips(strips: np.ndarray) -> np.ndarray:
 
 def summing_batch(n_slabs: int) -> int:
     """Return how many slabs a task sums before it sends its Gram matrix."""
-    return min(16, 1 << max(0, (n_slabs // 32).bit_length() - 1))
+    return min(16, 1 << max(0, (n_slabs // 128).bit_length() - 1))
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,10 @@ class Plan:
             memory = rows * width * (self.itemsize * (1 + bool(stages)) + 4) + 48 * (width + rows) * c
             stages.append(Stage(f"screen {p:,} columns", batched(count * n_row_slabs), reads, memory))
             p = screening_keeps((n, p))
+        if reads and min(p, self.shape[1] // STRIP) > STRIPS_PER_TASK:
+            count = -(-min(p, self.shape[1] // STRIP) // STRIPS_PER_TASK)
+            stages.append(Stage("gather", n_row_slabs * count, reads, rows * p * self.itemsize))
+            reads = 0.0
         batch, sample = summing_batch(n_row_slabs), min(n, SAMPLE_ROWS)
         memory = rows * p * (self.itemsize + 8) + 4 * p * (p + c) * (2 + batch.bit_length())
         stages.append(Stage("sum the finalists", -(-n_row_slabs // batch), reads, memory))

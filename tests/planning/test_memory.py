@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 from zarr.storage import LocalStore
 
@@ -14,7 +15,9 @@ PUBLISHED = {"ridge": 0, "standardize": False}
 
 
 def size_of(value):
-    return sum(map(size_of, value)) if isinstance(value, tuple | list) else getattr(value, "nbytes", 0)
+    if isinstance(value, tuple | list):
+        return sum(map(size_of, value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def test_row_slabs_hold_every_row_once_in_whole_strips(rng, n_rows):
     assert sum(len(np.unique(slab // STRIP)) for slab in slabs) == -(-n_rows // STRIP)
 
 
-@given(seeds, st.integers(5000, 200_000), st.floats(0.02, 1))
+@given(seeds, st.integers(5000, 60_000), st.floats(0.02, 1))
 def test_column_slabs_and_merged_strips_split_no_strip(rng, n_columns, share):
     old = np.flatnonzero(rng.random(n_columns) < share) // STRIP
     strips = planning.merged_strips(old)

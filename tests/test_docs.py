@@ -1,0 +1,56 @@
+"""The manual's samples run, its commands exist, and its links lead somewhere."""
+
+import doctest
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+import dfs.estimators.random_cca
+from dfs.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def blocks(page, language):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return [code for kind, code in found if kind == language]
+
+
+def commands(page):
+    return [line for code in blocks(page, "sh") for line in code.splitlines() if line.startswith("dfs ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_samples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("line", [line for page in PAGES for line in commands(page)])
+def test_commands_parse(line):
+    _, name, *arguments = shlex.split(line, comments=True)
+    assert main.commands[name].make_context(name, arguments).params
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_docstring_example():
+    results = doctest.testmod(dfs.estimators.random_cca)
+    assert (results.failed, results.attempted > 0) == (0, True)
+
+
+def test_quickstart():
+    found = runpy.run_path(ROOT / "examples/quickstart.py")
+    assert found["model"].score(found["X_test"], found["y_test"]) > 0.9
