@@ -65,7 +65,7 @@ class RandomCCASelector(WeightedSelector):
     Examples
     --------
     >>> from sklearn.datasets import make_friedman1
-    >>> X, y = make_friedman1(300, n_features=100, random_state=0)
+    >>> X, y = make_friedman1(1000, n_features=100, random_state=0)
     >>> RandomCCASelector(5, random_state=0).fit(X, y).get_support(indices=True)
     array([0, 1, 2, 3, 4])
     """

@@ -10,6 +10,8 @@ import numpy as np
 
 from dfs.kernels import blas
 
+_DOUBT = 1.5  # standard errors
+
 
 class Kernel(NamedTuple):
     """``exp(-sharpness * D2 / mean(D2))`` for squared distances D2, with its ridge and its share of the saliency."""
@@ -92,22 +94,34 @@ def tile_saliency(Z: np.ndarray, rows: Rows, kernels: Sequence[Kernel]) -> tuple
     return linear, 2 * np.einsum("ij,ij->j", Z, blas.triangle_times(L, Z)) - np.square(linear).sum(axis=1)
 
 
+def band_saliency(
+    Z: np.ndarray, rows: Rows, kernels: Sequence[Kernel], tiles: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `tile_saliency` for one tile's height of rows, whose columns are partitioned into ``tiles``."""
+    linear, rest = np.empty((Z.shape[1], len(kernels) * rows.Q.shape[1]), Z.dtype), np.empty(Z.shape[1])
+    for columns in tiles:
+        linear[columns], rest[columns] = tile_saliency(Z.take(columns, axis=1) if len(tiles) > 1 else Z, rows, kernels)
+    return linear, rest
+
+
 def pooled(linear: np.ndarray, rest: np.ndarray, n_row_tiles: float) -> np.ndarray:
     """Return the saliency from the tiles' sums. Loadings add before they are squared, so faint effects add up."""
     return np.square(linear).sum(axis=1) / n_row_tiles + rest
 
 
-def nonlinear_gain(Z: np.ndarray, rows: Rows) -> float:
-    """Return the targets' variance that a Gaussian kernel explains beyond a linear one, by leave-one-out error."""
+def nonlinearity(Z: np.ndarray, rows: Rows) -> float:
+    """Return what a Gaussian kernel surely explains beyond a linear one, relative to the latter, by leave-one-out."""
     Z, w = np.hstack([Z, rows.F]), rows.w
-    Q = _centred(rows.Q, w)
+    Q, share = _centred(rows.Q, w), w / w.sum()
     S, scale = _exponents(Z, w)
     errors = []
     for K in (scale * (Z @ Z.T), _gaussian(S, 1)):
         root = np.tril(blas.invert_triangle(_factor(K, 0.3, w)))
         residuals = root.T @ (root @ Q) / np.square(root).sum(axis=0)[:, None]
-        errors.append(float(w @ np.square(residuals).sum(axis=1) / w.sum()))
-    return max(errors[0] - errors[1], 0.0)
+        errors.append(share * np.square(residuals).sum(axis=1))
+    gains = errors[0] - errors[1]
+    sure_gain = gains.sum() - _DOUBT * gains.std() * len(Z) ** 0.5
+    return float(max(sure_gain, 0) / max(share @ np.square(Q).sum(axis=1) - errors[0].sum(), 0.02))
 
 
 def merge_repeated_rows(Z: np.ndarray, rows: Rows) -> tuple[np.ndarray, Rows]:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_CARRY = 2.0  # the earlier rounds' weight beside the latest
+
 
 class Elimination:
     """Columns that leave round by round. A column ranks by the round that it left in, then by its score there."""
@@ -13,9 +15,10 @@ class Elimination:
 
     def cut(self, saliency: np.ndarray, keep: int) -> np.ndarray:
         """Keep the best survivors by this round's and the earlier rounds' saliency. Return their former places."""
-        scores = sum(part / max(np.abs(part).mean(), 1e-300) for part in (saliency, self.carried))
-        order = np.argsort(-np.asarray(scores), kind="stable")
+        now, before = (part / max(np.abs(part).mean(), 1e-300) for part in (saliency, self.carried))
+        scores = now + _CARRY * before
+        order = np.argsort(-scores, kind="stable")
         kept = np.sort(order[:keep])
         self.dropped.insert(0, self.alive[order[keep:]])
-        self.alive, self.carried = self.alive[kept], np.asarray(scores)[kept]
+        self.alive, self.carried = self.alive[kept], scores[kept]
         return kept

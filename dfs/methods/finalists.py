@@ -1,6 +1,6 @@
 """Order the columns that passed screening: kernel rounds on a sample of rows, then linear steps on all rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from dfs.methods.slabs import Cell, Slab
 from dfs.planning import random_cca as planning
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=0.3, share=1), Kernel(sharpness=5, ridge=0.3, share=2))
-_RIDGE_ROWS = 90  # the linear steps' ridge, in rows' worth of evidence
+_RIDGE_ROWS = 40  # the linear steps' ridge, in rows' worth of evidence
 _PRIOR_PLACES = 5  # the kernel ranking's prior halves over this many places
 _TRUSTED_ROWS = 2000  # beyond this, the linear gains are sure enough to need no prior
-_LEADERS, _BONUS = 12, 0.05
+_LEADERS, _BONUS = 12, 0.03
 
 
 class Finalists(NamedTuple):
@@ -118,30 +118,31 @@ def _saliency(
 ) -> np.ndarray:
     """Return one round's saliency of the ``alive`` columns."""
     drawn = np.sort(rng.permutation(n_sampled)[: planning.refining_rows(len(alive))])
-    row_tiles = planning.deal(rng, len(drawn), planning.TILE_ROWS)
-    tiles = [(rows, part) for rows in row_tiles for part in planning.deal(rng, len(alive), planning.TILE_COLUMNS)]
-    tasks = [(finalists, drawn[rows], alive[part]) for rows, part in tiles]
-    linear: Any = None
-    rest = np.zeros(len(alive))
-    for (_, part), (loadings, remainder) in zip(
-        tiles, executor.map(f"refine {len(alive)} columns", _tile, tasks), strict=True
-    ):
-        linear = np.zeros((len(alive), loadings.shape[1])) if linear is None else linear
+    bands = planning.deal(rng, len(drawn), planning.TILE_ROWS)
+    width = planning.refining_width(n_sampled)
+    shares = [(band, part) for band in bands for part in planning.deal(rng, len(alive), planning.TILE_COLUMNS)]
+    tasks = [(finalists, drawn[band], alive[part], planning.deal(rng, len(part), width)) for band, part in shares]
+    results = list(executor.map(f"refine {len(alive)} columns", _refine, tasks))
+    linear, rest = np.zeros((len(alive), results[0][0].shape[1])), np.zeros(len(alive))
+    for (_, part), (loadings, remainder) in zip(shares, results, strict=True):
         linear[part] += loadings
         rest[part] += remainder
-    return kernel_cca.pooled(linear, rest, len(row_tiles))
+    return kernel_cca.pooled(linear, rest, len(bands))
 
 
-def _tile(finalists: Finalists, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _refine(
+    finalists: Finalists, rows: np.ndarray, columns: np.ndarray, tiles: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     Z = finalists.Z
-    tile = Z[rows].take(columns, axis=1) if 8 * len(columns) > Z.shape[1] else Z[np.ix_(rows, columns)]
-    return kernel_cca.tile_saliency(tile, finalists.rows.take(rows), _KERNELS)
+    band = Z[rows].take(columns, axis=1) if 8 * len(columns) > Z.shape[1] else Z[np.ix_(rows, columns)]
+    return kernel_cca.band_saliency(band, finalists.rows.take(rows), _KERNELS, tiles)
 
 
 def _linear_steps(finalists: Finalists, order: np.ndarray, tile: np.ndarray, n_rows: float) -> np.ndarray:
     Z, rows, gram, cross, target_gram = finalists
     prior = _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
     trust = prior ** (1 / (1 + (n_rows / _TRUSTED_ROWS) ** 2))
-    bonus = _BONUS * kernel_cca.nonlinear_gain(Z[np.ix_(tile, order[:_LEADERS])], rows.take(tile)) * prior
-    order = stepwise.stepwise_order(gram, cross, float(np.clip(_RIDGE_ROWS / n_rows, 1e-4, 1)), trust, bonus)
+    nonlinearity = kernel_cca.nonlinearity(Z[np.ix_(tile, order[:_LEADERS])], rows.take(tile))
+    bonus = _BONUS * nonlinearity * prior / rows.Q.shape[1]  # one column gains at most one target's share
+    order = stepwise.stepwise_order(gram, cross, max(min(_RIDGE_ROWS, len(order)) / n_rows, 1e-4), trust, bonus)
     return stepwise.exact_first(order, gram, cross, target_gram)

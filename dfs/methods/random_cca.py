@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine.blocks import gather
-from dfs.engine.executor import Executor
+from dfs.engine.executor import Executor, add
 from dfs.engine.job import Job
 from dfs.engine.source import Piece
 from dfs.engine.table import Table
@@ -80,17 +80,14 @@ def _screen_slab(cell: Cell, seed: tuple[int, ...], is_first: bool, is_only: boo
     rng, (Q, F, w) = np.random.default_rng(seed), cell.rows
     Z, rule = cell.clipped()
     Z, rows = kernel_cca.partial_out(Z, F, w), Rows(kernel_cca.partial_out(Q.copy(), F, w), F, w)
-    linear, rest = np.zeros((Z.shape[1], len(_SCREENING_KERNELS) * Q.shape[1]), np.float32), np.zeros(Z.shape[1])
-    row_tiles = planning.deal(rng, len(Z), planning.TILE_ROWS)
-    for tile_rows in row_tiles:
-        band, its_rows = Z[tile_rows], rows.take(tile_rows)
-        for columns in planning.deal(rng, Z.shape[1], planning.TILE_COLUMNS):
-            loadings, remainder = kernel_cca.tile_saliency(band.take(columns, axis=1), its_rows, _SCREENING_KERNELS)
-            linear[columns] += loadings
-            rest[columns] += remainder
+    bands, sums = planning.deal(rng, len(Z), planning.TILE_ROWS), (0.0, 0.0)
+    for band in bands:
+        tiles = planning.deal(rng, Z.shape[1], planning.TILE_COLUMNS)
+        sums = add(sums, kernel_cca.band_saliency(Z[band], rows.take(band), _SCREENING_KERNELS, tiles))
+    linear, rest = map(np.asarray, sums)
     if is_only:  # no other slab adds to the loadings, so they need not travel
-        linear, rest = linear[:, :0], kernel_cca.pooled(linear, rest, len(row_tiles))
-    return linear, rest, len(row_tiles), np.array(rule) if is_first else 0.0
+        linear, rest = linear[:, :0], kernel_cca.pooled(linear, rest, len(bands))
+    return linear, rest, len(bands), np.array(rule) if is_first else 0.0
 
 
 def _gathered(executor: Executor, table: Table, slabs: list[Slab], strips: np.ndarray) -> tuple[Table, list[Slab]]:

@@ -33,6 +33,11 @@ def refining_rows(n_columns: int) -> int:
     return max(4 * TILE_ROWS, 8 * n_columns)
 
 
+def refining_width(n_rows: int) -> int:
+    """Return the most columns of a tile among the finalists: half as many as there are rows."""
+    return min(max(n_rows // 2, 64), TILE_COLUMNS)
+
+
 def deal(rng: np.random.Generator, count: int, most: int) -> list[np.ndarray]:
     """Deal ``range(count)`` at random into sorted, equal parts of at most ``most``."""
     return [np.sort(part) for part in np.array_split(rng.permutation(count), -(-count // most))]

@@ -31,17 +31,19 @@ def test_saliency_is_the_derivative_of_the_fit_by_each_columns_width(n_forced):
     np.testing.assert_allclose(saliency, slopes * 6 * (rows.w @ np.square(rows.Q).sum(axis=1)), rtol=1e-5)
 
 
-def test_nonlinear_gain_is_the_gap_between_two_leave_one_out_errors():
-    Z, rows = tile(m=3)
+def test_nonlinearity_is_the_gap_between_two_leave_one_out_errors():
+    Z, rows = tile(n=90, m=3)
     mean_distance, errors = 2 * np.average(np.square(Z).sum(axis=1), weights=rows.w), []
     for K in (2 * Z @ Z.T / mean_distance, np.exp(-cdist(Z, Z, "sqeuclidean") / mean_distance)):
         misses = []
         for i, rest in enumerate(~np.eye(len(Z), dtype=bool)):
             model = KernelRidge(0.3, kernel="precomputed").fit(K[rest][:, rest], rows.Q[rest], rows.w[rest])
             misses.append(np.square(model.predict(K[[i]][:, rest]) - rows.Q[i]).sum())
-        errors.append(np.average(misses, weights=rows.w))
-    assert errors[0] > errors[1]
-    assert kernel_cca.nonlinear_gain(Z, rows) == pytest.approx(errors[0] - errors[1], rel=1e-5)
+        errors.append(misses * rows.w / rows.w.mean())
+    gap = np.mean(errors[0] - errors[1]) - 1.5 * np.std(errors[0] - errors[1]) / np.sqrt(len(Z))
+    explained = np.average(np.square(rows.Q).sum(axis=1), weights=rows.w) - np.mean(errors[0])
+    assert gap > 0
+    assert kernel_cca.nonlinearity(Z, rows) == pytest.approx(gap / explained, rel=1e-5)
 
 
 def test_stepwise_order_matches_refitting_every_subset(monkeypatch):
