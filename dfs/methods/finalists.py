@@ -46,8 +46,10 @@ def order_finalists(
         rule = Clipping(*next(executor.map("find outliers", _pilot, [(cells[0],)])))
     share = min(1.0, planning.SAMPLE_ROWS / n_rows)
     quotas = np.diff(np.round(share * np.cumsum([0, *(len(slab.places) for slab in slabs)]))).astype(int)
+    (sampler,) = rng.spawn(1)  # so that repeating rows leaves the later draws as they were
     samples = [
-        np.sort(rng.choice(len(slab.places), quota, replace=False)) for slab, quota in zip(slabs, quotas, strict=True)
+        np.sort(sampler.choice(len(slab.places), quota, replace=False))
+        for slab, quota in zip(slabs, quotas, strict=True)
     ]
     tasks = [(cell, rule, sample) for cell, sample in zip(cells, samples, strict=True)]
     batch = planning.summing_batch(len(tasks)) if table.source.streams else 1
