@@ -1,5 +1,6 @@
 """The one error that users are meant to read, and helpers for its wording."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -21,3 +22,8 @@ def some_of(items: Iterable[object], most: int = 5) -> str:
     texts = [repr(str(item)) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def without_credentials(text: str) -> str:
+    """Return ``text`` with the user, password and query of every URL removed."""
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))

@@ -19,7 +19,7 @@ HEADER = ("rank", "column", "feature", "score")
 
 
 @dataclass(frozen=True)
-class Ranking:
+class RankedFeatures:
     """The position in the data, counting from 0, and the name of each ranked feature, best first."""
 
     columns: np.ndarray
@@ -50,7 +50,7 @@ def write_ranking(
             )
 
 
-def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> Ranking:
+def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> RankedFeatures:
     """Read a ranking, also after a spreadsheet has sorted, shortened or saved it with another separator."""
     location = Location.of(path, storage_options)
     with location.explaining("read"), location.fs.open(location.path, "rt", encoding="utf-8-sig", newline="") as file:
@@ -69,4 +69,4 @@ def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> Rank
             ) from None
     if len(np.unique(columns)) < len(columns):
         raise DfsError(f"{location} lists a column twice. Make the ranking again with `dfs rank`.")
-    return Ranking(columns, [entry[2] for entry in entries])
+    return RankedFeatures(columns, [entry[2] for entry in entries])

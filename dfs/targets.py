@@ -1,6 +1,9 @@
 """What kind of target a column is, and its numeric form."""
 
 from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -29,7 +32,10 @@ def infer_task(y: np.ndarray, task: str | None = "auto", *, declared: bool = Fal
         if not numeric and y.dtype.kind != "b":
             raise DfsError("task is 'regression', but the target holds text. Use task='classification'.")
         return "regression"
-    if task == "classification" or declared or not numeric:
+    if task == "classification" or declared:
+        return "classification"
+    if not numeric:
+        _refuse_numbers_as_text(y)
         return "classification"
     if y.dtype.kind == "f" and (y != np.round(y)).any():
         return "regression"
@@ -42,6 +48,20 @@ def infer_task(y: np.ndarray, task: str | None = "auto", *, declared: bool = Fal
             "score. Set task (--task) to 'classification' or 'regression'."
         )
     return "regression" if y.dtype.kind == "f" else "classification"
+
+
+def _refuse_numbers_as_text(y: np.ndarray) -> None:
+    distinct = np.unique(y)
+    if len(distinct) <= max(MAX_IMPLIED_CLASSES, len(y) / 2):
+        return
+    try:
+        distinct.astype(np.float64)
+    except ValueError:
+        return
+    raise DfsError(
+        f"The target holds {len(distinct):,} distinct numbers written as text, in {len(y):,} rows. Convert it to "
+        "numbers, or set task (--task) to 'classification' if they are classes."
+    )
 
 
 @dataclass(frozen=True)
@@ -94,7 +114,10 @@ def target_array(y: Any, rows: np.ndarray | None = None) -> tuple[np.ndarray, bo
         y = y.compute()
     dtypes = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", "")]
     declared = all(str(dtype).lower().startswith(("categor", "enum")) for dtype in dtypes)
-    values = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    if isinstance(y, np.ma.MaskedArray):
+        y = y.tolist()  # with None where it is masked
+    # As objects, a list's NaN stays missing; among text, NumPy would spell it out.
+    values = np.asarray(y.toarray() if hasattr(y, "toarray") else y, object if isinstance(y, list | tuple) else None)
     if values.ndim not in (1, 2) or values.size == 0:
         raise DfsError(f"y has shape {values.shape}; give one value, or one row of values, per sample.")
     if values.ndim == 2 and values.shape[1] == 1:
@@ -104,13 +127,26 @@ def target_array(y: Any, rows: np.ndarray | None = None) -> tuple[np.ndarray, bo
     if values.dtype.kind == "c":
         raise DfsError("Complex data not supported: y must hold classes or real numbers.")
     if values.dtype.kind in "OT":
-        values = values.astype(object)
-        _refuse(pd.isna(values), "is NaN or missing")
-        numeric = pd.api.types.infer_dtype(values.ravel()) in ("integer", "floating", "mixed-integer-float", "boolean")
-        values = np.array(values.tolist()) if numeric else values.astype(str)
+        _refuse(pd.isna(values.astype(object)), "is NaN or missing")
+        values = _typed(values.astype(object))
+    if values.dtype.kind == "M":
+        raise DfsError("y holds dates. Convert them to numbers, such as days since the first, or to class names.")
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
     if values.dtype.kind == "f":
         _refuse(~np.isfinite(values), "is NaN or infinity")
     return values, declared
+
+
+def _typed(objects: np.ndarray) -> np.ndarray:
+    """Return an array of Python objects as the kind of array that they make."""
+    kinds = set(map(type, objects.flat))
+    for base, dtype in ((date | np.datetime64, "M8[s]"), (timedelta | np.timedelta64, "m8[us]"), (bytes, bytes)):
+        if all(issubclass(kind, base) for kind in kinds):
+            return objects.astype(dtype)
+    if all(issubclass(kind, Integral | np.bool_) for kind in kinds):
+        return np.array(objects.tolist())
+    return objects.astype(np.float64 if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds) else str)
 
 
 def _refuse(bad: np.ndarray, problem: str) -> None:

@@ -1,7 +1,9 @@
 """The command line. Commands import the library only when they run, so that help is instant."""
 
 import logging
+import signal
 import sys
+import threading
 import warnings
 
 import click
@@ -33,6 +35,9 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="dfs")
 def main() -> None:
     """Find the features that matter in tables too wide or too large for the usual tools."""
+    # As an exception, a batch system's time limit still removes temporary files and cancels tasks.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     logger = logging.getLogger("dfs")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)

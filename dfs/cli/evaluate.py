@@ -67,7 +67,7 @@ def evaluate(
 ) -> None:
     """Find how many features to keep, and how well they predict unseen rows."""
     import dfs
-    from dfs.storage.locations import without_credentials
+    from dfs.errors import without_credentials
     from dfs.storage.outputs import check_writable
 
     storage_options = options.get("storage_options")
@@ -87,7 +87,7 @@ def evaluate(
             stores[role] = stack.enter_context(opened_input(files, _ingest_options(files, options, named), scratch))
         result = dfs.evaluate(
             **stores,
-            methods=_selectors(methods or (DEFAULT_METHOD,), settings, seed, stores["X"]),
+            methods=_selectors(methods or (DEFAULT_METHOD,), settings, seed),
             task=options.get("task", "auto"),
             random_state=seed,
             verbose=True,
@@ -116,12 +116,8 @@ def _ingest_options(paths: Sequence[str], options: dict[str, Any], parameters: d
     return {name: value for name, value in options.items() if name != "task"} | {"target": columns}
 
 
-def _selectors(methods: Sequence[str], settings: dict[str, Any], seed: int, store: Any) -> dict[str, Any]:
+def _selectors(methods: Sequence[str], settings: dict[str, Any], seed: int) -> dict[str, Any]:
     """Give each method those of the settings that it has."""
-    from dfs.opensmile import opensmile_groups
-
-    if settings.get("feature_groups") == "opensmile":
-        settings = settings | {"feature_groups": opensmile_groups(store.feature_names)}
     known = {method: make_selector(method).get_params() for method in methods}
     if unused := set(settings).difference(*known.values()):
         raise DfsError(f"No method here has the option {some_of(unused)}. Check --set and --method.")

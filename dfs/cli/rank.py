@@ -23,7 +23,12 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
 @click.option("-k", "size", metavar="N|auto", callback=_size, help="Write only the top N, or as many as help.")
 @click.option("-o", "--output", metavar="FILE", help="The ranking, as CSV. By default, standard output.")
 @settings_option
-@click.option("--include", multiple=True, metavar="FEATURE", help="Rank this first, and the others given it.")
+@click.option(
+    "--include",
+    multiple=True,
+    metavar="FEATURE",
+    help="A name or column to rank first; the others are ranked given it.",
+)
 @click.option("--exclude", multiple=True, metavar="FEATURE", help="Rank this last, unused.")
 @click.option("--checkpoint", metavar="DIR", help="Save progress here, and resume from it.")
 @click.option("--dry-run", is_flag=True, help="Print tasks, passes, bytes read and peak memory, and stop.")
@@ -45,25 +50,25 @@ def rank(
     """Rank the features of a store or of files, best first."""
     import numpy as np
 
-    from dfs.opensmile import opensmile_groups
     from dfs.ranking_file import write_ranking
     from dfs.storage.outputs import check_writable
 
-    storage_options = options.get("storage_options")
+    output, storage_options = None if output == "-" else output, options.get("storage_options")
     given = {name: value for name, value in parameters.items() if value}
     common = {"n_features_to_select": size, "scheduler": scheduler, "storage_options": storage_options, "verbose": True}
     selector = make_selector(method, seed, **common | given | settings)
     with opened_input(paths, options, scratch) as store:
-        if settings.get("feature_groups") == "opensmile":
-            selector.set_params(feature_groups=opensmile_groups(store.feature_names))
+        names = store.feature_names
+        for name in {"include", "exclude"} & given.keys():  # a number that is nobody's name is a column
+            selector.set_params(**{name: [int(f) if f.isdecimal() and f not in names else f for f in given[name]]})
         if dry_run:
             click.echo(selector.dry_run(store))
             return
-        check_writable(output, [*paths, options.get("labels", "")], storage_options)
+        check_writable(output, [*paths, options.get("labels")], storage_options)
         selector.fit(store)
         order = np.argsort(selector.ranking_)
         if selector.n_features_to_select is not None:
             order = order[: selector.n_features_]
         if selector.own_size_ is not None:
             click.echo(f"Chosen size: the first {selector.own_size_:,} features.", err=True)
-        write_ranking(output, order, store.feature_names, selector.scores_, storage_options)
+        write_ranking(output, order, names, selector.scores_, storage_options)

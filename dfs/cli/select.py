@@ -15,17 +15,16 @@ from dfs.cli.inputs import input_options, opened_input
 @input_options
 def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str, options: dict[str, Any]) -> None:
     """Write the best features, best first, with the sample names, groups and targets."""
-    from dfs.errors import DfsError
     from dfs.ingestion.selection import selected
     from dfs.ranking_file import read_ranking
     from dfs.storage.export import export, table_suffix
     from dfs.storage.locations import Location
+    from dfs.storage.outputs import check_harmless
     from dfs.storage.publish import check_destination
 
     storage_options = options.get("storage_options")
     destination = Location.of(output, storage_options)
-    if any(destination.is_same(Location.of(path)) for path in (*paths, ranking_path, options.get("labels")) if path):
-        raise DfsError(f"{destination} is an input of this command, and would be lost. Name another output.")
+    check_harmless(destination, [*paths, ranking_path, options.get("labels")])
     if table_suffix(destination) is None:
         check_destination(destination)
     ranking = read_ranking(ranking_path, storage_options)

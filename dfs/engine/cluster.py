@@ -15,13 +15,13 @@ import dask
 import distributed
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm import CommClosedError, get_address_host
 
 from dfs import __version__
 from dfs.engine.executor import Combine, Executor, Handle, Task, run_ahead
 from dfs.engine.memory import reuse_freed_memory
 from dfs.engine.threads import single_blas_thread
-from dfs.errors import DfsError, some_of
+from dfs.errors import DfsError, some_of, without_credentials
 from dfs.planning.geometry import batch_size
 
 _WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
@@ -49,12 +49,15 @@ def connect(scheduler: Any, progress: bool, cleanup: ExitStack) -> "ClusterExecu
         cleanup.enter_context(distributed.worker_client())  # frees this task's slot, which our own tasks may need
     if not isinstance(scheduler, Client):
         try:
+            if isinstance(scheduler, str):
+                get_address_host(scheduler)  # a client that fails on its address would hang when it is collected
             scheduler = cleanup.enter_context(Client(scheduler, timeout=_patience(), set_as_default=False))
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise DfsError(
-                f"Cannot reach a Dask scheduler at {scheduler}: {error}. Check the address, that `dask scheduler` "
-                "is running there and, for tls://, the certificates."
-            ) from error
+                without_credentials(f"Cannot reach a Dask scheduler at {scheduler} ({error}). ")
+                + "Check that the address is like tcp://host:8786, that `dask scheduler` is running there and, for "
+                "tls://, the certificates."
+            ) from None
     elif scheduler.status != "running":
         raise DfsError("The Dask client is closed. Pass an open client or a scheduler's address.")
     executor = ClusterExecutor(scheduler, progress)

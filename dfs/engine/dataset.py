@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine.containers import ArraySource, DaskSource, ZarrSource
-from dfs.engine.source import Source
+from dfs.engine.source import Source, plain_array
 from dfs.errors import DfsError, some_of
 from dfs.targets import Target, encode_target
 
@@ -38,6 +38,13 @@ def _library(X: Any) -> str:
     return type(X).__module__.partition(".")[0]
 
 
+def unwrapped(X: Any) -> Any:
+    """Return an xarray's Dask array if it has one, a masked array with NaN for its mask, and anything else as it is."""
+    if _library(X) == "xarray" and X.chunks and hasattr(X, "data"):
+        return X.data
+    return plain_array(X) if isinstance(X, np.ma.MaskedArray) else X
+
+
 def is_lazy(X: Any) -> bool:
     """Return whether ``X`` is a store, or another container that must not be loaded whole."""
     return isinstance(X, str | os.PathLike) or _library(X) in ("zarr", "dask", "dask_expr", "dfs")
@@ -47,12 +54,15 @@ def open_features(X: Any, storage_options: dict[str, Any] | None = None) -> tupl
     """Return ``X`` as a source, its feature names if it has any, and the store if it is one."""
     if isinstance(X, Source):
         return X, None, None
+    X = unwrapped(X)
     names = _column_names(X)
     if not is_lazy(X):
         return ArraySource(_in_memory(X)), names, None
     if _library(X).startswith("dask"):
         if hasattr(X, "columns"):
             X = X.astype(np.float32 if (X.dtypes == np.float32).all() else np.float64).to_dask_array(lengths=True)
+        if type(X._meta) is not np.ndarray:  # masked or sparse chunks
+            X = X.map_blocks(plain_array, meta=plain_array(X._meta))
         return DaskSource(X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X), names, None
 
     from dfs.storage import checked
@@ -83,15 +93,20 @@ def _column_names(X: Any) -> np.ndarray | None:
 
 def _is_numeric(dtype: Any) -> bool:
     if hasattr(dtype, "is_numeric"):  # polars
-        return dtype.is_numeric() or str(dtype) == "Boolean"
+        return dtype.is_numeric() or str(dtype) in ("Boolean", "Null")
     return dtype.kind in "biufc" or str(dtype) == "object"
+
+
+def _converts_directly(dtype: Any) -> bool:
+    """scikit-learn fails on objects that include pandas.NA, and on sparse columns whose gaps are not zeros."""
+    return str(dtype) != "object" and getattr(dtype, "fill_value", 0) == 0
 
 
 def _in_memory(X: Any) -> Any:
     from sklearn.utils import check_array
 
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
+    if _library(X) == "pandas" and X.ndim == 2 and not all(map(_converts_directly, set(X.dtypes))):
+        X = X.apply(lambda column: column.to_numpy(np.float64, na_value=np.nan))
     if isinstance(X, np.memmap):
         return X
     X = check_array(X, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")
@@ -126,8 +141,9 @@ def open_dataset(
         hint = " This store has no target: ingest it again with one, or pass y." if store is not None else ""
         raise DfsError(f"This estimator requires y to be passed, but the target y is None.{hint}")
     else:
-        y = y.compute() if hasattr(y, "compute") else y if hasattr(y, "shape") else np.asarray(y)
-        _check_length("y", y.shape[0] if y.shape else 1, n_rows)
+        y = y.compute() if hasattr(y, "compute") else y
+        y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
+        _check_length("y", len(y) if isinstance(y, list | tuple) else (*y.shape, 1)[0], n_rows)
     if groups is not None:
         groups = np.asarray(groups)
         _check_length("groups", len(groups), n_rows)

@@ -96,3 +96,10 @@ def take(array: Any, rows: Index, columns: Index) -> np.ndarray:
     if isinstance(r, slice) and array.flags.c_contiguous:
         return array[r].take(c, axis=1)
     return array[r, c] if isinstance(r, slice) else array[np.ix_(r, c)]
+
+
+def plain_array(array: Any) -> np.ndarray:
+    """Return a sparse or masked array as an ordinary one, with NaN where it is masked."""
+    if isinstance(array, np.ma.MaskedArray):
+        return np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
+    return np.asarray(array.todense() if hasattr(array, "todense") else array)

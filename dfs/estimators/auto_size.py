@@ -55,7 +55,6 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
     ]
     learner = LinearOrGaussian()
     sizes = affordable(executor, learner, most_rows(splits), size_grid(n_features, _MOST_FEATURES, _STEPS))
-    # With no size to aim at, as in the fit itself, so that a greedy search goes equally deep in both.
     ranker = clone(selector).set_params(n_features_to_select=None)
     trials = [
         Trial(split, rank_rows(ranker, executor, data, fold.train, sizes[-1]).columns, sizes)

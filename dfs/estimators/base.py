@@ -1,6 +1,7 @@
 """What all selectors share: input, column screening, checkpoints, the fitted attributes and `transform`."""
 
 import logging
+import os
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dfs import __version__
 from dfs.engine.containers import ZarrSource, as_dask_array
-from dfs.engine.dataset import Dataset, is_lazy, open_dataset, open_features
+from dfs.engine.dataset import Dataset, is_lazy, open_dataset, open_features, unwrapped
 from dfs.engine.executor import Executor
 from dfs.engine.job import Job, Ranking, Status, full_ranking, screen
 from dfs.engine.session import open_executor, portable
@@ -137,22 +138,37 @@ class Selector(SelectorMixin, EngineEstimator):
             stages = self._checked_stages(executor, data)
         return describe(stages, data.source.shape[0] * data.source.shape[1] * data.source.dtype.itemsize)
 
+    @property
+    def _wants_auto(self) -> bool:
+        return isinstance(self.n_features_to_select, str) and self.n_features_to_select == "auto"
+
+    def _forced_columns(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Return the included and the excluded columns."""
+        included = find_columns("include", self.include, data.source.shape[1], data.feature_names)
+        excluded = find_columns("exclude", self.exclude, data.source.shape[1], data.feature_names)
+        if (both := np.intersect1d(included, excluded)).size:
+            raise DfsError(f"Columns {some_of(both)} are in both include and exclude. Keep each in one.")
+        return included, excluded
+
+    def _count_vectors(self, data: Dataset) -> int:
+        """Return how many values go with each row: its targets, and its included columns."""
+        return data.target.n_columns + len(self._forced_columns(data)[0])
+
     def _checked_stages(self, executor: Executor, data: Dataset) -> list[Stage]:
+        if self.n_features_to_select is not None and not self._wants_auto:
+            check_count_or_share("n_features_to_select", self.n_features_to_select)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise DfsError(f"checkpoint is {self.checkpoint!r}; it must be a folder's path or URL.")
         stages = [statistics_stage(data.source.shape, data.source.dtype.itemsize), *self._stages(executor, data)]
         largest = max(stages, key=lambda stage: stage.memory)
         executor.require(largest.memory, f"The stage {largest.name!r}")
         return stages
 
     def _fit(self, data: Dataset) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)  # an earlier fit's
         n_features, names = data.source.shape[1], data.feature_names
-        wants_auto = isinstance(self.n_features_to_select, str) and self.n_features_to_select == "auto"
-        if self.n_features_to_select is not None and not wants_auto:
-            check_count_or_share("n_features_to_select", self.n_features_to_select)
-        included = find_columns("include", self.include, n_features, names)
-        excluded = find_columns("exclude", self.exclude, n_features, names)
-        if (both := np.intersect1d(included, excluded)).size:
-            raise DfsError(f"Columns {some_of(both)} are in both include and exclude. Keep each in one.")
-
+        included, excluded = self._forced_columns(data)
         with open_executor(self.scheduler, self.verbose) as executor:
             self._checked_stages(executor, data)
             table = measure(executor, data.source, data.weights, names)
@@ -165,7 +181,7 @@ class Selector(SelectorMixin, EngineEstimator):
             with executor.saving_to(self._open_checkpoint(job)):
                 ranking = self._rank(job) if job.columns.size else Ranking(np.empty(0))
             own_size = ranking.size
-            if wants_auto:
+            if self._wants_auto and own_size is None:
                 from dfs.estimators.auto_size import choose_size
 
                 own_size = choose_size(self, executor, data)
@@ -204,7 +220,7 @@ class Selector(SelectorMixin, EngineEstimator):
         """The number of selected features. It follows ``n_features_to_select`` without a refit."""
         check_is_fitted(self, "ranking_")
         wanted, total = self.n_features_to_select, len(self.ranking_)
-        if wanted is None or (isinstance(wanted, str) and wanted == "auto"):
+        if wanted is None or self._wants_auto:
             if wanted is not None and self.own_size_ is None:
                 raise DfsError("n_features_to_select='auto' is chosen during fit. Fit again.")
             size = max(1, min(total // 2, _DEFAULT_MOST)) if self.own_size_ is None else self.own_size_
@@ -225,7 +241,7 @@ class Selector(SelectorMixin, EngineEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return the selected columns. A store or zarr array gives a Dask array, and a Dask collection its own kind."""
-        columns = self.get_support(indices=True)
+        columns, X = self.get_support(indices=True), unwrapped(X)
         if not is_lazy(X):
             with warnings.catch_warnings():
                 # A store always has names, but the arrays that go with it do not.

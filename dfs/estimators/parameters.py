@@ -56,7 +56,7 @@ def find_columns(name: str, wanted: Any, n_columns: int, feature_names: np.ndarr
         return np.flatnonzero(items)
     named = feature_names is not None and any(isinstance(item, str) for item in items)
     by_name = {feature: j for j, feature in enumerate(feature_names)} if named else {}  # type: ignore[arg-type]
-    columns = [by_name.get(item, item) for item in items]
+    columns = [by_name.get(item, item) if isinstance(item, str) else item for item in items]
     if unknown := [
         j for j in columns if isinstance(j, bool) or not (isinstance(j, Integral) and 0 <= int(j) < n_columns)
     ]:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
 from dfs.engine.job import Job, Ranking, scores_from_order
@@ -94,8 +92,7 @@ class RandomCCASelector(WeightedSelector):
         self.verbose = verbose
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
-        n_included = 0 if self.include is None else np.size(self.include)
-        return Plan(data.source.shape, data.source.dtype.itemsize, data.target.n_columns + n_included).stages
+        return Plan(data.source.shape, data.source.dtype.itemsize, self._count_vectors(data)).stages
 
     def _rank(self, job: Job) -> Ranking:
         return Ranking(scores_from_order(rank_columns(job)))

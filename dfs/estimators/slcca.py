@@ -15,8 +15,9 @@ from dfs.errors import DfsError
 from dfs.estimators.base import WeightedSelector
 from dfs.estimators.parameters import check_choice, check_count, check_count_or_share, check_number
 from dfs.kernels import cca
-from dfs.methods.conditioning import Rows, fitted_rows
+from dfs.methods.conditioning import Bases, fitted_rows
 from dfs.methods.slcca import BlockSolver, Run, solve_lfda
+from dfs.opensmile import opensmile_groups
 from dfs.planning.cost import Stage
 from dfs.planning.slcca import Plan, Request, make_plan
 
@@ -50,8 +51,8 @@ class SLCCASelector(WeightedSelector):
         Reduce each block first to this many principal components, or to this share of its variance (eq. 4.3).
     subset_size : int or None, default=None
         Draw one subset of this size per iteration, in place of a partition (fig. 3.1).
-    feature_groups : array-like of shape (n_features,), or None, default=None
-        Each feature's block, in place of random partitions. See `opensmile_groups`.
+    feature_groups : array-like of shape (n_features,), "opensmile" or None, default=None
+        Each feature's block, in place of random partitions. "opensmile" is `opensmile_groups` of the feature names.
     affinity : {"local_scaling", "knn"}, default="local_scaling"
         LFDA's affinity.
     n_neighbors : int, default=7
@@ -147,7 +148,11 @@ class SLCCASelector(WeightedSelector):
         model, width = self._model(data), n_features if columns is None else len(columns)
         groups = None
         if self.feature_groups is not None:
-            groups = np.asarray(self.feature_groups)
+            groups = np.asarray(self.feature_groups, object)
+            if isinstance(self.feature_groups, str) and self.feature_groups == "opensmile":
+                if data.feature_names is None:
+                    raise DfsError("feature_groups='opensmile' needs feature names. Pass a frame or a store.")
+                groups = opensmile_groups(data.feature_names)
             if groups.shape != (n_features,) or self.subset_size is not None:
                 raise DfsError(
                     f"feature_groups has shape {groups.shape}; it must hold one label for each of the {n_features:,} "
@@ -159,7 +164,7 @@ class SLCCASelector(WeightedSelector):
         request = Request(
             shape=(n_rows, width),
             itemsize=data.source.dtype.itemsize,
-            n_vectors=data.target.n_columns + np.size(self.include) * (self.include is not None),
+            n_vectors=self._count_vectors(data),
             n_partitions=check_count("n_partitions", self.n_partitions),
             n_iterations=check_count("n_iterations", self.n_iterations),
             seed=seed,
@@ -180,7 +185,7 @@ class SLCCASelector(WeightedSelector):
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
         return self._plan(executor, data).stages
 
-    def _solver(self, model: cca.Model, data: Dataset, rows: Rows) -> BlockSolver:
+    def _solver(self, model: cca.Model, data: Dataset, rows: Bases) -> BlockSolver:
         n_rows, n_given = rows.given.shape
         if self.projection == "lfda":
             options: dict[str, Any] = {"affinity": self.affinity, "n_neighbors": self.n_neighbors}

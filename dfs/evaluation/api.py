@@ -12,7 +12,7 @@ import numpy as np
 from dfs.engine.executor import Executor
 from dfs.engine.session import open_executor
 from dfs.engine.table import measure
-from dfs.errors import DfsError
+from dfs.errors import DfsError, without_credentials
 from dfs.estimators.parameters import check_choice, check_count
 from dfs.estimators.registry import DEFAULT_METHOD
 from dfs.evaluation.all_features import obstacle
@@ -22,7 +22,6 @@ from dfs.evaluation.protocols import make_protocol
 from dfs.evaluation.results import Evaluation
 from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study, open_study
-from dfs.storage.locations import without_credentials
 from dfs.targets import TASKS, Target
 from dfs.validation.curves import affordable
 from dfs.validation.metrics import METRICS

@@ -10,12 +10,11 @@ import numpy as np
 from sklearn.base import clone
 
 from dfs import __version__
-from dfs.errors import DfsError
+from dfs.errors import DfsError, without_credentials
 from dfs.estimators.base import Selector
 from dfs.estimators.parameters import check_count
 from dfs.estimators.registry import METHODS, make_selector
 from dfs.evaluation.comparison import ALL_FEATURES
-from dfs.storage.locations import without_credentials
 
 _BASELINE_METHOD = "f-test"
 _UNRECORDED = ("n_features_to_select", "scheduler", "checkpoint", "storage_options", "verbose")

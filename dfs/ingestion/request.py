@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from dfs.ingestion.names import identifiers, matching
+from dfs.storage.contents import GROUPS
 from dfs.storage.locations import StorageOptions
 
 
@@ -37,6 +38,8 @@ class Request:
         implied = {*identifiers(names), *([0] if self.is_labels and len(names) > 1 else [])} - set(
             matching(self.targets, names)
         )
+        if GROUPS in names and not self.groups and not matching(self.targets, [GROUPS]):
+            implied.add(list(names).index(GROUPS))
         return implied | set(matching(self.ids + self.groups, names))
 
     def dropped_columns(self, names: Sequence[str]) -> set[int]:

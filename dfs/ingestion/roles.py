@@ -12,6 +12,7 @@ from dfs.ingestion.labels import label_rows, name_columns
 from dfs.ingestion.names import matching, refuse_repeats
 from dfs.ingestion.request import Request
 from dfs.ingestion.table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, Table
+from dfs.storage.contents import GROUPS
 
 _LIKELY_TARGET = re.compile(
     r"(^|[\W_])(y|class|labels?|target|outcome|diagnosis|response|score)([\W_]|$)", re.IGNORECASE
@@ -53,6 +54,8 @@ def assign_roles(data: Table, labels: Table | None, request: Request, *, default
         raise DfsError(f"--groups matches {some_of(table.all_names[column] for table, column in groups)}; name one.")
     if not groups and data.default_groups in data.vectors:
         groups = _find(data.default_groups, [data], "groups")
+    if not groups and GROUPS in data.names and data.left_out.get(data.names.index(GROUPS)) == IDENTIFIERS:
+        groups = [(data, data.names.index(GROUPS))]
     if not targets and default_target:
         targets = _default_targets(data, labels, [column for table, column in groups if table is labels])
     targets = list({(id(table), column): (table, column) for table, column in targets}.values())

@@ -2,12 +2,12 @@
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.matrices import ArrayMatrix, Remapped
-from dfs.ranking_file import Ranking
+from dfs.ranking_file import RankedFeatures
 from dfs.storage.contents import Contents
 from dfs.storage.store import Store
 
 
-def selected(store: Store, ranking: Ranking, k: int | None) -> Contents:
+def selected(store: Store, ranking: RankedFeatures, k: int | None) -> Contents:
     """Return the best ``k`` features, best first, or all that are ranked, with everything known about the rows.
 
     Features are found by name, so a ranking made on training data also fits test data in another column order.

@@ -6,7 +6,16 @@ what it adds to a ridge fit, and trust and bonus come from its place in the kern
 
 import numpy as np
 
+from dfs.kernels import blas
+
 _STEPS = 128
+
+
+def smoothed_cross(gram: np.ndarray, cross: np.ndarray, columns: np.ndarray, ridge: float) -> np.ndarray:
+    """Return ``cross`` for the targets as a ridge fit on ``columns`` predicts them, which holds less noise to chase."""
+    rows = gram[columns]
+    factor = blas.cholesky(rows[:, columns].astype(np.float64, order="C"), ridge)
+    return rows.T @ blas.cholesky_solve(factor, cross[columns])
 
 
 def stepwise_order(

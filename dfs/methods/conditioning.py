@@ -11,15 +11,15 @@ from dfs.kernels.relevance import target_basis
 from dfs.planning.geometry import Index, pick
 
 
-class Rows(NamedTuple):
+class Bases(NamedTuple):
     """Weights, and orthonormal bases whose rows are already scaled by ``root``."""
 
     root: np.ndarray | None  # the square roots of the sample weights
     given: np.ndarray  # spans the columns that are forced in
     targets: np.ndarray  # spans what those leave of the targets
 
-    def take(self, rows: Index) -> "Rows":
-        return Rows(
+    def take(self, rows: Index) -> "Bases":
+        return Bases(
             None if self.root is None else pick(self.root, rows), pick(self.given, rows), pick(self.targets, rows)
         )
 
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
         return Z
 
 
-def fitted_rows(job: Job) -> Rows:
+def fitted_rows(job: Job) -> Bases:
     """Return the job's targets, conditioned on its included columns."""
     weights, n_rows = job.data.weights, job.table.shape[0]
     given = np.empty((n_rows, 0))
@@ -43,4 +43,4 @@ def fitted_rows(job: Job) -> Rows:
             "The columns in include already determine the target, which leaves nothing to rank the others by. "
             "Include fewer columns."
         )
-    return Rows(None if weights is None else np.sqrt(weights), given, targets)
+    return Bases(None if weights is None else np.sqrt(weights), given, targets)

@@ -15,8 +15,9 @@ from dfs.planning import random_cca as planning
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=0.3, share=1), Kernel(sharpness=5, ridge=0.3, share=2))
 _RIDGE_ROWS = 40  # the linear steps' ridge, in rows' worth of evidence
-_PRIOR_PLACES = 5  # the kernel ranking's prior halves over this many places
-_TRUSTED_ROWS = 2000  # beyond this, the linear gains are sure enough to need no prior
+_PRIOR_PLACES, _PRIOR_POWER = 5, 0.7  # the kernel ranking's prior halves over this many places
+_SMOOTHING_COLUMNS, _SMOOTHING_RIDGE = 400, 0.3
+_TRUSTED_ROWS = 2000  # beyond this, the linear gains are sure enough to need neither prior nor smoothing
 _LEADERS, _BONUS = 12, 0.03
 
 
@@ -142,9 +143,12 @@ def _refine(
 
 def _linear_steps(finalists: Finalists, order: np.ndarray, tile: np.ndarray, n_rows: float) -> np.ndarray:
     Z, rows, gram, cross, target_gram = finalists
+    doubt = 1 / (1 + (n_rows / _TRUSTED_ROWS) ** 2)
     prior = _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
-    trust = prior ** (1 / (1 + (n_rows / _TRUSTED_ROWS) ** 2))
+    best = order[:_SMOOTHING_COLUMNS]
+    smoothed = stepwise.smoothed_cross(gram, cross, best, max(_SMOOTHING_RIDGE * len(best) / n_rows, 1e-3))
     nonlinearity = kernel_cca.nonlinearity(Z[np.ix_(tile, order[:_LEADERS])], rows.take(tile))
     bonus = _BONUS * nonlinearity * prior / rows.Q.shape[1]  # one column gains at most one target's share
-    order = stepwise.stepwise_order(gram, cross, max(min(_RIDGE_ROWS, len(order)) / n_rows, 1e-4), trust, bonus)
+    ridge, trust = max(min(_RIDGE_ROWS, len(order)) / n_rows, 1e-4), prior ** (_PRIOR_POWER * doubt)
+    order = stepwise.stepwise_order(gram, doubt * smoothed + (1 - doubt) * cross, ridge, trust, bonus)
     return stepwise.exact_first(order, gram, cross, target_gram)

@@ -12,7 +12,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.source import Piece, take
 from dfs.engine.table import Table
 from dfs.kernels import blas, cca
-from dfs.methods.conditioning import Rows
+from dfs.methods.conditioning import Bases
 from dfs.methods.slcca_dual import Result, solve_dual_sections
 from dfs.planning.geometry import batches, pick, spans
 from dfs.planning.slcca import PANEL, Plan, Section, blocks_per_task, runs_of
@@ -26,7 +26,7 @@ class Run:
 
     executor: Executor
     table: Table
-    rows: Rows
+    rows: Bases
     plan: Plan
     model: cca.Model
     solver: BlockSolver  # for the formulations that hold a block, or its triangular factor
@@ -102,7 +102,7 @@ def _summarise(solve: Callable[..., Iterator[cca.Solution]], *arguments: Any) ->
     return np.concatenate([saliency for saliency, _ in found]), np.array([correlations for _, correlations in found])
 
 
-def _gram_tile(slabs: list[tuple[Rows, list[Piece]]]) -> tuple[np.ndarray, ...]:
+def _gram_tile(slabs: list[tuple[Bases, list[Piece]]]) -> tuple[np.ndarray, ...]:
     """Return a tile of ``Z'Z`` below the diagonal; or one on it, and its rows of ``Z'[given, targets]``."""
     tile: Any = None
     cross: Any = 0
@@ -133,7 +133,7 @@ def _solve_from_gram(
         yield cca.solve_gram(gram, cross[block, n_given:], model)
 
 
-def _factor(rows: Rows, piece: Piece) -> np.ndarray:
+def _factor(rows: Bases, piece: Piece) -> np.ndarray:
     return cca.triangle(np.hstack([rows.given, rows.load(piece), rows.targets]))
 
 
@@ -148,7 +148,7 @@ def _copy_of(Z: np.ndarray, rows: range, columns: np.ndarray) -> np.ndarray:
     return np.require(take(Z, rows, columns), requirements=["C", "O"])
 
 
-def _solve_from_data(pieces: Sequence[Piece], rows: Rows, solver: BlockSolver) -> Iterator[cca.Solution]:
+def _solve_from_data(pieces: Sequence[Piece], rows: Bases, solver: BlockSolver) -> Iterator[cca.Solution]:
     for piece in pieces:
         Z = rows.load(piece)
         if rows.given.shape[1]:

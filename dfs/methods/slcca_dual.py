@@ -9,7 +9,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.source import Piece
 from dfs.engine.table import Table
 from dfs.kernels import cca
-from dfs.methods.conditioning import Rows
+from dfs.methods.conditioning import Bases
 from dfs.planning.geometry import batches, pick, spans
 from dfs.planning.slcca import Plan, Section, runs_of
 
@@ -17,7 +17,7 @@ Result = tuple[np.ndarray, np.ndarray, np.ndarray]  # some columns, their salien
 
 
 def solve_dual_sections(
-    executor: Executor, table: Table, rows: Rows, plan: Plan, model: cca.Model, wave: list[Section]
+    executor: Executor, table: Table, rows: Bases, plan: Plan, model: cca.Model, wave: list[Section]
 ) -> Iterator[Result]:
     """Solve a few iterations for each pass over the columns, then map all their solutions back in one more."""
     shared_rows, everyone = executor.put(rows), range(table.shape[0])
@@ -63,7 +63,7 @@ def solve_dual_sections(
             yield section.columns, np.concatenate(list(islice(saliencies, len(pieces)))), np.vstack(list(correlations))
 
 
-def _kernels(slabs: list[tuple[Piece, np.ndarray]], rows: Rows, n_labels: int) -> np.ndarray:
+def _kernels(slabs: list[tuple[Piece, np.ndarray]], rows: Bases, n_labels: int) -> np.ndarray:
     n = len(rows.targets)
     sums = np.zeros((1 + len(slabs[0][1]) * (n_labels - 1), n * (n + 1) // 2))
     for piece, labels in slabs:
@@ -72,7 +72,7 @@ def _kernels(slabs: list[tuple[Piece, np.ndarray]], rows: Rows, n_labels: int) -
 
 
 def _solve(
-    sums: np.ndarray, partition: int, n_labels: int, n_blocks: int, rows: Rows, model: cca.Model
+    sums: np.ndarray, partition: int, n_labels: int, n_blocks: int, rows: Bases, model: cca.Model
 ) -> tuple[np.ndarray, ...]:
     """Return the dual weights, ties and correlations of one partition's blocks."""
     kernels = (cca.project_out(cca.partition_kernel(sums, partition, b, n_labels), rows.given) for b in range(n_blocks))

@@ -8,8 +8,8 @@ from zarr.abc.store import Store as ZarrStore
 from zarr.errors import NodeTypeValidationError
 from zarr.storage import LocalStore, StorePath, WrapperStore
 
-from dfs.errors import DfsError
-from dfs.storage.locations import Location, PathLike, StorageOptions, without_credentials
+from dfs.errors import DfsError, without_credentials
+from dfs.storage.locations import Location, PathLike, StorageOptions
 
 # Set on every array of a dfs store. Other writers may leave out chunks that hold only the fill value.
 EVERY_CHUNK_WRITTEN = "dfs_every_chunk_written"

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from dfs.targets import Task
 
 TILE_CELLS = 2**22
+GROUPS = "groups"  # A table's column of this name holds the groups, so that they survive `dfs select`.
 
 
 class Matrix:
@@ -45,5 +46,5 @@ class Contents:
     task: Task | None = None
     sample_ids: np.ndarray | None = None
     groups: np.ndarray | None = None
-    groups_name: str = "groups"
+    groups_name: str = GROUPS
     notes: list[str] = field(default_factory=list)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dfs.errors import DfsError
 from dfs.storage.atomic import atomic_output
-from dfs.storage.contents import Contents, slices
+from dfs.storage.contents import GROUPS, Contents, slices
 from dfs.storage.locations import Location
 from dfs.storage.spreadsheet import text_cell
 from dfs.storage.store import is_present
@@ -61,7 +61,7 @@ class _Rows:
         self.after = ([] if dataset.groups is None else [dataset.groups]) + list(dataset.targets.values())
         self.names = [*dataset.feature_names, *dataset.targets]
         if dataset.groups is not None:
-            self.names.insert(dataset.X.shape[1], self._unused(dataset.groups_name))
+            self.names.insert(dataset.X.shape[1], self._unused(GROUPS))
         if self.before:
             self.names.insert(0, self._unused("name"))
 

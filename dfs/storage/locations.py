@@ -11,16 +11,11 @@ import fsspec
 from zarr.abc.store import Store as ZarrStore
 from zarr.storage import FsspecStore, LocalStore
 
-from dfs.errors import DfsError
+from dfs.errors import DfsError, without_credentials
 
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|connection_string|authorization", re.IGNORECASE)
-
-
-def without_credentials(text: str) -> str:
-    """Return ``text`` with the user, password and query of every URL removed."""
-    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
 def _secrets(options: Mapping[str, Any]) -> Iterator[str]:

@@ -2,21 +2,39 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from dfs.errors import DfsError
 from dfs.storage.atomic import partial_name
 from dfs.storage.locations import Location, PathLike, StorageOptions
 
+_ZARR_METADATA = ("zarr.json", ".zarray")
+
+
+def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> None:
+    """Refuse a destination that is one of ``inputs``, or lies inside one or inside any store."""
+    if any(location.is_same(Location.of(path)) for path in inputs if path):
+        raise DfsError(f"{location} is an input of this command, and would be lost. Name another output.")
+    if location.is_local:
+        above = [Location(str(parent)) for parent in Path(location.path).resolve().parents]
+        holders = [folder for folder in above if any(os.path.exists((folder / name).path) for name in _ZARR_METADATA)]
+    else:
+        holders = [
+            given for path in inputs if path and location.path.startswith(f"{(given := Location.of(path)).path}/")
+        ]
+    if holders:
+        raise DfsError(f"{location} lies inside {holders[-1]}, which it could damage. Name an output outside it.")
+
 
 def check_writable(
-    destination: PathLike | None, inputs: Iterable[PathLike] = (), storage_options: StorageOptions = None
+    destination: PathLike | None, inputs: Sequence[PathLike | None] = (), storage_options: StorageOptions = None
 ) -> None:
-    """Refuse a destination that is a folder, is one of ``inputs``, or lies where no file can be made."""
+    """Refuse a destination that would do harm, is a folder, or lies where no file can be made."""
     if destination is None:
         return
     location = Location.of(destination, storage_options)
+    check_harmless(location, inputs)
     with location.explaining("write"):
         if not location.is_local:
             probe = partial_name(location.path)
@@ -26,7 +44,5 @@ def check_writable(
         path = Path(location.path)
         if path.is_dir():
             raise DfsError(f"{location} is a folder. Name a file to write to.")
-        if path.is_file() and any(os.path.exists(other) and path.samefile(other) for other in inputs):
-            raise DfsError(f"{location} is an input of this command, and would be lost. Name another output.")
         if path.is_file() or not path.exists():
             tempfile.TemporaryFile(dir=next(parent for parent in path.parents if parent.exists())).close()

@@ -37,7 +37,9 @@ class Trial(NamedTuple):
 def rank_rows(selector: Any, executor: Executor, data: Dataset, rows: np.ndarray, depth: int) -> Selection:
     """Fit a copy of ``selector`` on ``rows`` of placed data, and return at least its ``depth`` best columns."""
     fitted = clone(selector)
-    overrides = {"scheduler": executor, "checkpoint": None, "verbose": False}
+    overrides = {"scheduler": executor, "verbose": False}
+    if fitted.n_features_to_select is None:  # a greedy search goes only as deep as it is asked to
+        overrides["n_features_to_select"] = min(depth, data.source.shape[1])
     fitted.set_params(**{name: value for name, value in overrides.items() if name in fitted.get_params(deep=False)})
     fitted.fit(data if len(rows) == data.source.shape[0] else data.take(rows))
     best = np.flatnonzero((fitted.ranking_ <= max(depth, fitted.own_size_ or 0)) & (fitted._status != Status.EXCLUDED))

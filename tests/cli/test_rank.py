@@ -50,8 +50,21 @@ def test_every_method_writes_what_python_gives(table, method):
 
 def test_size_settings_and_forced_features(table):
     path, frame, y = table
-    options = ["--method", "slcca", "--set", "n_partitions=1", "--set", "standardize=false", "--include", "f7"]
-    fitted = dfs.SLCCASelector(n_partitions=1, standardize=False, include=[7]).fit(frame, y)
+    options = [
+        "--method",
+        "slcca",
+        "--set",
+        "n_partitions=1",
+        "--set",
+        "standardize=false",
+        "--include",
+        "f7",
+        "--exclude",
+        "3",
+        "-o",
+        "-",
+    ]
+    fitted = dfs.SLCCASelector(n_partitions=1, standardize=False, include=[7], exclude=[3]).fit(frame, y)
     assert ranking(path, "--target", "label", "-k", 4, *options).column.tolist() == list(
         np.argsort(fitted.ranking_)[:4]
     )
@@ -77,6 +90,10 @@ def test_dry_run_reads_no_feature(table, tmp_path):
         (["--method", "slcca", "--set", "n_partitions=two"], "n_partitions is 'two'"),
         (["--include", "nobody"], "'nobody', which X does not have"),
         (["--scheduler", "nonsense://"], "Cannot reach"),
+        (["--scheduler", "http://127.0.0.1:1"], "like tcp://host:8786"),
+        (["--set", "checkpoint=3"], "checkpoint is 3"),
+        (["--set", "include=[[1],[2,3]]"], "which X does not have"),
+        (["--method", "slcca", "--set", "feature_groups=[[1],[1,2]]"], "one label for each"),
         (["-o", "{input}"], "is an input"),
         (["-o", "{input}/below"], "Cannot write"),
     ],
@@ -87,6 +104,27 @@ def test_a_mistake_gives_one_message_and_loses_nothing(table, options, message):
     assert result.exit_code != 0
     assert message in result.stderr
     assert (result.stdout, table[0].read_bytes()) == ("", before)
+
+
+@pytest.mark.parametrize("inside", ["zarr.json", "X/c/0/0", "new/r.csv"])
+def test_no_output_goes_inside_a_store(table, tmp_path, inside):
+    store = dfs.ingest(table[0], tmp_path / "s.zarr", target="label").path
+    before = ranking(store)
+    before.to_csv(tmp_path / "r.csv", index=False)
+    for command in (["rank", store], ["select", store, "--ranking", tmp_path / "r.csv"]):
+        assert "lies inside" in run(*command, "-o", f"{store}/{inside}").stderr
+    assert ranking(store).equals(before)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "arff", "parquet"])
+def test_groups_survive_a_selection(table, tmp_path, suffix):
+    _, frame, y = table
+    speakers = np.arange(60) % 6
+    store = dfs.ingest(frame.assign(speaker=speakers, label=y), tmp_path / "s.zarr", target="label", groups="speaker")
+    run("rank", store.path, "-k", 3, "-o", tmp_path / "r.csv")
+    run("select", store.path, "--ranking", tmp_path / "r.csv", "-o", tmp_path / f"few.{suffix}")
+    again = dfs.ingest(tmp_path / f"few.{suffix}", tmp_path / "again.zarr", target="label")
+    assert (again.shape, again.groups.tolist()) == ((60, 3), speakers.tolist())
 
 
 def test_help_loads_no_heavy_library():

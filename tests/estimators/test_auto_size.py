@@ -31,11 +31,11 @@ def test_auto_follows_the_weights():
     assert sizes == [1, 7]
 
 
-def test_folds_leave_the_checkpoint_alone_and_a_cluster_agrees(tmp_path, client):
+def test_folds_have_checkpoints_of_their_own_and_a_cluster_agrees(tmp_path, client):
     X, y, _ = planted(80, 12)
     SLCCASelector(3, checkpoint=tmp_path / "fixed", random_state=0).fit(X, y)
     local = SLCCASelector("auto", checkpoint=tmp_path / "auto", random_state=0).fit(X, y)
-    assert len(list((tmp_path / "auto").rglob("*"))) == len(list((tmp_path / "fixed").rglob("*")))
+    assert len(list((tmp_path / "auto").iterdir())) == 6 * len(list((tmp_path / "fixed").iterdir()))
     assert SLCCASelector("auto", scheduler=client, random_state=0).fit(X, y).n_features_ == local.n_features_ == 3
 
 

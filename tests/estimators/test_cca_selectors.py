@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+from decimal import Decimal
 
 import dask.array as da
 import dask.dataframe as dd
@@ -10,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+import xarray
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -156,10 +158,39 @@ def test_missing_values_count_as_the_mean_and_are_reported(make, caplog):
         (lambda k: pd.Series(k % 30 / 2, dtype="category"), "classification"),
         (lambda k: (k % 25).astype(float), "regression"),
         (lambda k: list(k % 3 / 2), "regression"),
+        (lambda k: [Decimal(int(i)) / 7 for i in k], "regression"),
+        (lambda k: pl.Series(k / 8).cast(pl.Decimal(10, 4)), "regression"),
+        (lambda k: pd.to_timedelta(k, "ms"), "regression"),
+        (lambda k: pd.DataFrame({"a": k % 2 == 0, "b": k / 7}), "regression"),
+        (lambda k: np.array(["\u00e4".encode(), b"b"], object)[k % 2], "classification"),
     ],
 )
 def test_the_kind_of_target_is_inferred(make, labels, task):
     assert make().fit(planted(60, 5)[0], labels(np.arange(60))).task_ == task
+
+
+def test_every_way_of_marking_a_gap_counts_as_missing(make):
+    X, y, _ = planted(50, 6)
+    X[4:9, 2], X[:, 5] = np.nan, np.nan
+    masked, frame = np.ma.masked_equal(np.nan_to_num(X, nan=-999), -999), pd.DataFrame(X).add_prefix("f")
+    expected = make(n_features_to_select=6).fit(X, y)
+    for marked in (
+        masked,
+        da.ma.masked_equal(da.from_array(masked.data, 20), -999),
+        da.from_array(X, 20).map_blocks(sp.csr_array),
+        xarray.DataArray(da.from_array(X, 20)),
+        frame.astype(object).where(frame.notna(), pd.NA),
+        frame.astype(pd.SparseDtype("float32", np.nan)),
+        pl.from_pandas(frame).with_columns(f5=None),
+    ):
+        fitted = make().fit(marked, y)
+        assert (fitted.n_missing_, fitted.ranking_.tolist()) == (55, expected.ranking_.tolist())
+    np.testing.assert_array_equal(expected.transform(masked), X)
+
+
+def test_a_mask_costs_no_more_than_the_columns_that_it_includes(make):
+    X, y = np.broadcast_to(np.float32(0), (9000, 3000)), np.arange(9000) % 2
+    assert make(include=np.arange(3000) == 1).dry_run(X, y) == make(include=[1]).dry_run(X, y)
 
 
 def with_infinity(X):
@@ -176,6 +207,10 @@ def with_infinity(X):
         (lambda X, y: (X, np.array(["a"] * 40)), "only one class"),
         (lambda X, y: (X, np.arange(40)), "task"),
         (lambda X, y: (X, np.where(y > 0, y, np.nan)), "y is NaN"),
+        (lambda X, y: (X, y.astype(str)), "numbers written as text"),
+        (lambda X, y: (X, pd.date_range("2020", periods=40)), "y holds dates"),
+        (lambda X, y: (X, ["a", "b", np.nan, "a"] * 10), "missing in row 2"),
+        (lambda X, y: (X, np.ma.masked_equal(np.arange(40) % 5, 3)), "missing in row 3"),
         (lambda X, y: (X * 0, y), "no usable column"),
         (lambda X, y: (pd.DataFrame(X, columns=list("abcdb")), y), "named 'b'"),
         (lambda X, y: (pd.DataFrame(X).add_prefix("f").assign(who="me"), y), "'who' are not numeric"),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 
 from dfs.kernels import kernel_cca, stepwise
 from dfs.kernels.clipping import apply_clipping, fit_clipping
@@ -44,6 +45,13 @@ def test_nonlinearity_is_the_gap_between_two_leave_one_out_errors():
     explained = np.average(np.square(rows.Q).sum(axis=1), weights=rows.w) - np.mean(errors[0])
     assert gap > 0
     assert kernel_cca.nonlinearity(Z, rows) == pytest.approx(gap / explained, rel=1e-5)
+
+
+def test_smoothing_replaces_the_targets_by_a_ridge_fit():
+    Z, rows = tile()
+    fitted = Ridge(0.2 * len(Z), fit_intercept=False).fit(Z[:, [4, 1, 2]], rows.Q).predict(Z[:, [4, 1, 2]])
+    smoothed = stepwise.smoothed_cross(Z.T @ Z / len(Z), Z.T @ rows.Q / len(Z), np.array([4, 1, 2]), 0.2)
+    np.testing.assert_allclose(smoothed, Z.T @ fitted / len(Z))
 
 
 def test_stepwise_order_matches_refitting_every_subset(monkeypatch):
