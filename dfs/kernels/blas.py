@@ -52,14 +52,17 @@ def add_products(total: np.ndarray, Z: np.ndarray, *, of_rows: bool, scale: floa
     if total.shape != (order, order):
         raise ValueError(f"products of order {order} do not fit a {total.shape} matrix")
     if Z.size:
-        _call("syrk", "U", "T" if of_rows else "N", order, depth, float(scale), Z, Z.shape[1], 1.0, total, order)
+        stride = Z.strides[0] // Z.itemsize
+        if Z.strides[1] != Z.itemsize or stride < Z.shape[1]:  # a run of a wider matrix's columns needs no copy
+            Z, stride = np.array(Z, order="C"), Z.shape[1]
+        _call("syrk", "U", "T" if of_rows else "N", order, depth, float(scale), Z[0], stride, 1.0, total, order)
     return total
 
 
 def products(Z: np.ndarray, *, of_rows: bool, scale: float = 1.0) -> np.ndarray:
     """Return the lower triangle of ``scale * Z Z'`` (``of_rows``) or ``scale * Z'Z``, with zeros above."""
     order = Z.shape[0 if of_rows else 1]
-    return add_products(np.zeros((order, order), Z.dtype), np.ascontiguousarray(Z), of_rows=of_rows, scale=scale)
+    return add_products(np.zeros((order, order), Z.dtype), Z, of_rows=of_rows, scale=scale)
 
 
 def cholesky(S: np.ndarray, ridge: float | np.ndarray = 0.0) -> np.ndarray:
@@ -107,6 +110,11 @@ def unpack(packed: np.ndarray) -> np.ndarray:
     S = np.zeros((order, order), packed.dtype)
     _call("tpttr", "U", order, packed, S, order)
     return S
+
+
+def symmetric_rows(S: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return some rows of the full matrix whose lower triangle is that of ``S``."""
+    return np.where(np.arange(len(S)) <= rows[:, None], S[rows], S.take(rows, axis=1).T)
 
 
 def symmetric(S: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from dfs.kernels import blas
+from dfs.kernels.moments import row_runs
 
 _TIE = 1e-9  # squared correlations closer than this count as equal
 
@@ -130,19 +131,23 @@ def add_partition_kernels(sums: np.ndarray, Z: np.ndarray, labels: np.ndarray, n
 
     ``labels[i, j]`` is column j's block in partition i. Row 0 of ``sums`` gets the total, and row
     ``1 + i (n_blocks - 1) + b`` gets block b of partition i; the last block is what the others leave of the total.
+    ``Z`` is overwritten.
 
     Columns with the same labels form a cell. Cells are added to a running total in Gray-code order, so that each
     step ends a run of just one partition, whose block gains the total at the run's end less the total at its start.
     """
     reflected = (np.cumsum(labels, axis=0) - labels) % 2 == 1
     order = np.lexsort(np.where(reflected, n_blocks - 1 - labels, labels)[::-1])
-    cells = np.split(order, 1 + np.flatnonzero(np.diff(labels[:, order].astype(int)).any(axis=0)))
+    labels = labels[:, order]
+    for run in row_runs(Z):
+        Z[run] = Z[run].take(order, axis=1)
+    starts = np.flatnonzero(np.diff(labels.astype(int), prepend=-1).any(axis=0))
     blocks = sums[1:].reshape(len(labels), n_blocks - 1, sums.shape[1])
     running, packed = np.zeros((len(Z), len(Z))), np.empty(sums.shape[1])
     outside = np.full(len(labels), n_blocks - 1)
-    for cell, following in zip(cells, [*(labels[:, cell[0]] for cell in cells[1:]), outside], strict=True):
-        blas.pack(blas.add_products(running, Z.take(cell, axis=1), of_rows=True), packed)
-        for partition, ending, starting in zip(blocks, labels[:, cell[0]], following, strict=True):
+    for start, stop, following in zip(starts, [*starts[1:], None], [*labels.T[starts[1:]], outside], strict=True):
+        blas.pack(blas.add_products(running, Z[:, start:stop], of_rows=True), packed)
+        for partition, ending, starting in zip(blocks, labels[:, start], following, strict=True):
             if ending != starting and ending < n_blocks - 1:
                 partition[ending] += packed
             if ending != starting and starting < n_blocks - 1:

@@ -4,6 +4,8 @@
 what it adds to a ridge fit, and trust and bonus come from its place in the kernel ranking.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dfs.kernels import blas
@@ -11,35 +13,55 @@ from dfs.kernels import blas
 _STEPS = 128
 
 
-def smoothed_cross(gram: np.ndarray, cross: np.ndarray, columns: np.ndarray, ridge: float) -> np.ndarray:
+class Correlations(NamedTuple):
+    """The columns' correlations given some others, formed a few rows at a time: the steps need few.
+
+    They are ``scale[i] * products[i, j] * scale[j] - (left @ right)[i, j]``, from the lower triangle of ``products``.
+    """
+
+    products: np.ndarray
+    scale: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+    def rows(self, rows: np.ndarray) -> np.ndarray:
+        return (
+            blas.symmetric_rows(self.products, rows) * self.scale[rows, None] * self.scale
+            - self.left[rows] @ self.right
+        )
+
+    def diagonal(self) -> np.ndarray:
+        return self.products.diagonal() * self.scale**2 - np.einsum("ij,ji->i", self.left, self.right)
+
+
+def smoothed_cross(gram: Correlations, cross: np.ndarray, columns: np.ndarray, ridge: float) -> np.ndarray:
     """Return ``cross`` for the targets as a ridge fit on ``columns`` predicts them, which holds less noise to chase."""
-    rows = gram[columns]
-    factor = blas.cholesky(rows[:, columns].astype(np.float64, order="C"), ridge)
-    return rows.T @ blas.cholesky_solve(factor, cross[columns])
+    rows = gram.rows(columns)
+    return rows.T @ blas.cholesky_solve(blas.cholesky(rows.take(columns, axis=1), ridge), cross[columns])
 
 
 def stepwise_order(
-    gram: np.ndarray, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray
+    gram: Correlations, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray
 ) -> np.ndarray:
     """Add columns greedily, then remove them one by one, which undoes early picks that later ones made needless."""
     chosen, others = _forward(gram, cross, ridge, trust, bonus)
-    inner = gram[np.ix_(chosen, chosen)]
+    inner = gram.rows(chosen)[:, chosen]
     return np.concatenate([chosen[_backward(inner, cross[chosen], ridge, trust[chosen], bonus[chosen])], others])
 
 
 def _forward(
-    gram: np.ndarray, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray
+    gram: Correlations, cross: np.ndarray, ridge: float, trust: np.ndarray, bonus: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the picks, through a Cholesky factor that grows by one row each, and the others by their last merit."""
-    m, steps = len(gram), min(_STEPS, len(gram))
-    left, variance = cross.T.astype(np.float64, order="C"), gram.diagonal().astype(np.float64) + ridge
+    m, steps = len(cross), min(_STEPS, len(cross))
+    left, variance = cross.T.astype(np.float64, order="C"), gram.diagonal() + ridge
     factor, chosen, free = np.zeros((steps, m)), np.empty(steps, np.int64), np.ones(m, bool)
     for t in range(steps):
         merit = trust * np.einsum("ij,ij->j", left, left) / np.maximum(variance, ridge) + bonus
         j = chosen[t] = np.where(free, merit, -1).argmax()
         pivot = max(variance[j], ridge) ** 0.5
         free[j] = False
-        factor[t] = free * (gram[j] - factor[:t, j] @ factor[:t]) / pivot
+        factor[t] = free * (gram.rows(chosen[t : t + 1])[0] - factor[:t, j] @ factor[:t]) / pivot
         left -= np.outer(left[:, j] / pivot, factor[t])
         variance -= factor[t] ** 2
     others = np.flatnonzero(free)
@@ -61,7 +83,7 @@ def _backward(gram: np.ndarray, cross: np.ndarray, ridge: float, trust: np.ndarr
     return np.array(removed[::-1])
 
 
-def exact_first(order: np.ndarray, gram: np.ndarray, cross: np.ndarray, target_gram: np.ndarray) -> np.ndarray:
+def exact_first(order: np.ndarray, gram: Correlations, cross: np.ndarray, target_gram: np.ndarray) -> np.ndarray:
     """Move a column that the targets determine to the front: a ridge cannot tell it from its near copies."""
     inverse = np.linalg.pinv(target_gram.astype(np.float64), rtol=1e-5, hermitian=True)
     share = ((cross @ inverse) * cross).sum(axis=1) / np.maximum(gram.diagonal(), 1e-3)

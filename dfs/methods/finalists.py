@@ -6,7 +6,7 @@ import numpy as np
 
 from dfs.engine.executor import Executor, Handle
 from dfs.engine.table import Table
-from dfs.kernels import kernel_cca, stepwise
+from dfs.kernels import blas, kernel_cca, stepwise
 from dfs.kernels.clipping import Clipping, apply_clipping, rescale
 from dfs.kernels.kernel_cca import Kernel, Rows
 from dfs.methods.elimination import Elimination
@@ -26,7 +26,7 @@ class Finalists(NamedTuple):
 
     Z: np.ndarray
     rows: Rows
-    gram: np.ndarray
+    gram: stepwise.Correlations
     cross: np.ndarray
     target_gram: np.ndarray
 
@@ -85,7 +85,7 @@ def _sums(cell: Cell, rule: Clipping | None, sample: np.ndarray) -> tuple[np.nda
     V = np.hstack([root, F * root, Q * root])
     if np.ptp(w):
         Z *= root
-    return Z.T @ Z, (Z.T @ V).astype(np.float64), V.T.astype(np.float64) @ V, *sampled
+    return blas.products(Z, of_rows=False), (Z.T @ V).astype(np.float64), V.T.astype(np.float64) @ V, *sampled
 
 
 def _join(a: tuple[np.ndarray, ...], b: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
@@ -100,16 +100,14 @@ def _conditioned(sums: tuple[np.ndarray, ...]) -> Finalists:
     cross *= scale[:, None]
     given = inner[:k, :k] + 1e-4 * np.diag(np.arange(k) > 0)
     on_columns, on_targets = np.linalg.solve(given, cross[:, :k].T), np.linalg.solve(given, inner[:k, k:])
-    gram = gram * (scale / total).astype(np.float32)
-    gram *= scale[:, None].astype(np.float32)
-    gram -= cross[:, :k].astype(np.float32) @ on_columns.astype(np.float32)
+    correlations = stepwise.Correlations(gram, scale / np.sqrt(total), cross[:, :k], on_columns)
 
     Z, rows = kernel_cca.merge_repeated_rows(Z, Rows(Q, F, w))
     rescale(Z, rows.w)
     for values in (Z, rows.Q):
         kernel_cca.partial_out(values, rows.F, rows.w)
     cross, target_gram = cross[:, k:] - cross[:, :k] @ on_targets, inner[k:, k:] - inner[k:, :k] @ on_targets
-    return Finalists(Z, rows, gram, cross, target_gram)
+    return Finalists(Z, rows, correlations, cross, target_gram)
 
 
 def _count_rows(finalists: Finalists) -> np.ndarray:

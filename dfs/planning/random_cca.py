@@ -116,7 +116,7 @@ class Plan:
         batch, sample = summing_batch(n_row_slabs), min(n, SAMPLE_ROWS)
         memory = rows * p * (self.itemsize + 8) + 4 * p * (p + c) * (2 + batch.bit_length())
         stages.append(Stage("sum the finalists", -(-n_row_slabs // batch), reads, memory))
-        tiles, memory = 0, 12 * sample * (p + c) + 12 * p * p
+        tiles, memory = 0, 12 * sample * (p + c) + 8 * p * p
         while p:
             tiles += -(-min(sample, refining_rows(p)) // TILE_ROWS) * -(-p // TILE_COLUMNS)
             p = refining_keeps(p)

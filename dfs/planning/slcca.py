@@ -113,7 +113,7 @@ class Plan:
     @property
     def dual_width(self) -> int:
         """The most columns that a task of the dual formulation reads at once, each with all its rows."""
-        return max(STRIP, min(SLAB, 2**23 // self.request.shape[0] // STRIP * STRIP))
+        return max(STRIP, min(2 * SLAB, 2**23 // self.request.shape[0] // STRIP * STRIP))
 
     @property
     def iterations_per_map(self) -> int:
@@ -160,7 +160,7 @@ class Plan:
             passes, maps = (sum(math.ceil(k / step) for k in draws) for step in (self.depth, self.iterations_per_map))
             slabs = spans(w, self.dual_width)
             duals = min(self.iterations_per_map, draws[0]) * self._section_labels * c * 8
-            leaf = sums + 12 * n * n + n * width * (read + 8 // self._section_labels)
+            leaf = sums + 12 * n * n + n * width * read
             costs = [
                 (
                     "kernel matrices",

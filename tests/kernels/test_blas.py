@@ -10,6 +10,8 @@ def test_routines_agree_with_numpy(dtype, shape):
     Z = np.random.default_rng(0).standard_normal(shape).astype(dtype)
     close = {"rtol": 1e-4, "atol": 1e-5}
     np.testing.assert_allclose(blas.symmetric(blas.products(Z, of_rows=False, scale=2)), 2 * Z.T @ Z, **close)
+    for view in (Z[:, 1:], Z[::-1], Z[:, ::2], Z.T):
+        np.testing.assert_allclose(blas.products(view, of_rows=True), np.tril(view @ view.T), **close)
     K, S = blas.products(Z, of_rows=True), Z @ Z.T + np.eye(len(Z))
     packed = np.empty(len(K) * (len(K) + 1) // 2, dtype)
     blas.pack(K, packed)

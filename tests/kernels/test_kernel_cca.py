@@ -47,10 +47,17 @@ def test_nonlinearity_is_the_gap_between_two_leave_one_out_errors():
     assert kernel_cca.nonlinearity(Z, rows) == pytest.approx(gap / explained, rel=1e-5)
 
 
+def correlations(Z):
+    """Z'Z / n, in a form that uses every part of the class."""
+    scale, extra = np.linspace(1, 2, Z.shape[1]), np.random.default_rng(0).standard_normal((Z.shape[1], 2))
+    products = (Z.T @ Z / len(Z) + extra @ extra.T) / np.outer(scale, scale)
+    return stepwise.Correlations(np.tril(products), scale, extra, extra.T)
+
+
 def test_smoothing_replaces_the_targets_by_a_ridge_fit():
     Z, rows = tile()
     fitted = Ridge(0.2 * len(Z), fit_intercept=False).fit(Z[:, [4, 1, 2]], rows.Q).predict(Z[:, [4, 1, 2]])
-    smoothed = stepwise.smoothed_cross(Z.T @ Z / len(Z), Z.T @ rows.Q / len(Z), np.array([4, 1, 2]), 0.2)
+    smoothed = stepwise.smoothed_cross(correlations(Z), Z.T @ rows.Q / len(Z), np.array([4, 1, 2]), 0.2)
     np.testing.assert_allclose(smoothed, Z.T @ fitted / len(Z))
 
 
@@ -74,7 +81,7 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch):
     while chosen:
         removed.append(min(chosen, key=lambda j: merit(j, chosen)))
         chosen.remove(removed[-1])
-    order = stepwise.stepwise_order(gram, cross, 0.2, trust, bonus)
+    order = stepwise.stepwise_order(correlations(Z), cross, 0.2, trust, bonus)
     assert order[:6].tolist() == removed[::-1]
     assert sorted(order) == list(range(12))
 
