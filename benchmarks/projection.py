@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import zarr
-from zarr.storage import LocalStore, WrapperStore
 
 from benchmarks.harness import header, row, size
 from dfs.engine.containers import ZarrSource
@@ -26,6 +25,7 @@ from dfs.engine.session import open_executor
 from dfs.engine.table import measure
 from dfs.methods.random_cca import rank_columns
 from dfs.planning.geometry import SLAB, STRIP, batch_size
+from dfs.storage.blocks import BlockReader
 from dfs.targets import encode_target
 from tests.processes import Processes
 
@@ -33,19 +33,18 @@ SHAPE, N_WORKERS, SAMPLE = (2**18, 2**20), 200, 100
 ROUND_TRIP = 0.005  # seconds allowed for each task of the small last stages
 
 
-class Repeating(WrapperStore):
-    async def get(self, key, *arguments, **options):
-        if key.startswith("c/"):
-            key = "c/" + "/".join(str(int(number) % (SLAB // STRIP)) for number in key.split("/")[1:])
-        return await self._store.get(key, *arguments, **options)
+class Repeating(BlockReader):
+    def __call__(self, at):
+        return super().__call__(tuple(number % (SLAB // STRIP) for number in at))
 
 
 def repeating_source(folder):
-    array = zarr.create_array(
-        folder, shape=SHAPE, chunks=(STRIP, STRIP), dtype="f4", compressors=zarr.codecs.Crc32cCodec()
-    )
+    codec = zarr.codecs.Crc32cCodec()
+    array = zarr.create_array(folder, shape=SHAPE, chunks=(STRIP, STRIP), dtype="f4", compressors=codec)
     array[:SLAB, :SLAB] = np.random.default_rng(0).standard_normal((SLAB, SLAB))
-    return ZarrSource(zarr.open_array(Repeating(LocalStore(folder, read_only=True)), mode="r"))
+    source = ZarrSource(array)
+    source._reader = Repeating(array, array.chunks)
+    return source
 
 
 class Rehearsal(LocalExecutor):
@@ -67,9 +66,7 @@ class Rehearsal(LocalExecutor):
         results = [function(*tasks[0])]
         seconds = time.perf_counter() - start
         if name == "gather":  # blocks differ in width
-            results = [
-                np.resize(results[0], (len(piece.arguments[-2]), len(piece.arguments[-1]))) for (piece,) in tasks
-            ]
+            results = [np.resize(results[0], tuple(map(len, piece.arguments[3:5]))) for (piece,) in tasks]
         elif len(tasks) < 100:
             results += [function(*task) for task in tasks[1:]]
         self.working += time.perf_counter() - start

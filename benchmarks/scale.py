@@ -4,12 +4,13 @@
     python -m benchmarks.scale growth FOLDER                   ten times the rows or columns; cluster against memory
     python -m benchmarks.scale layouts FOLDER                  zarr arrays that others wrote
 
-FOLDER needs room for one store. Bytes read are counted where zarr reads a chunk's file.
+FOLDER needs room for one store. Bytes read are counted where dfs or zarr reads a whole file.
 """
 
 import argparse
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import zarr
@@ -22,18 +23,16 @@ SELECTORS = ("RandomCCASelector", "SLCCASelector")
 
 
 def start_counting(dask_worker):
-    from zarr.storage import LocalStore
-
     if not hasattr(dask_worker, "bytes_read"):
-        original = LocalStore.get
+        read_bytes = Path.read_bytes
 
-        async def get(*arguments, **options):
-            value = await original(*arguments, **options)
-            dask_worker.bytes_read += len(value or b"")
-            return value
+        def counted(path):
+            data = read_bytes(path)
+            dask_worker.bytes_read.append(len(data))
+            return data
 
-        LocalStore.get = get
-    dask_worker.bytes_read = 0
+        Path.read_bytes = counted
+    dask_worker.bytes_read = []
     harness.reset_peak_memory()
 
 
@@ -46,7 +45,7 @@ def measured(client, name, X, y=None):
     seconds = time.perf_counter() - start
     # A restarted worker has no counter, so its death cannot pass unseen.
     counts, peaks = zip(
-        *client.run(lambda dask_worker: (dask_worker.bytes_read, harness.peak_memory())).values(), strict=True
+        *client.run(lambda dask_worker: (sum(dask_worker.bytes_read), harness.peak_memory())).values(), strict=True
     )
     return selector, seconds, sum(counts), max(peaks) // 10**6, harness.peak_memory() // 10**6
 

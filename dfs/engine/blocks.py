@@ -1,6 +1,7 @@
 """Tables held as a grid of blocks: on the workers, in memory or in a scratch file."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise, product, starmap
 from pathlib import Path
@@ -36,14 +37,25 @@ def _by_block(index: Index, cuts: Cuts) -> list[tuple[int, Any, np.ndarray]]:
 
 
 def assemble(
-    fetch: Callable[[Position], Any], block: tuple[Cuts, Cuts], dtype: Any, rows: Index, columns: Index
+    fetch: Callable[[Position], Any],
+    block: tuple[Cuts, Cuts],
+    dtype: Any,
+    rows: Index,
+    columns: Index,
+    threads: int = 0,
 ) -> np.ndarray:
-    """Return some rows and columns of a grid, fetching each block that they touch once, and one at a time."""
+    """Return some rows and columns of a grid, fetching each block that they touch once, and few at a time."""
     out = np.empty((len(rows), len(columns)), dtype)
-    for (i, row_places, r), (j, column_places, c) in product(_by_block(rows, block[0]), _by_block(columns, block[1])):
+
+    def fill(row_part: tuple[Any, ...], column_part: tuple[Any, ...]) -> None:
+        (i, row_places, r), (j, column_places, c) = row_part, column_part
         if isinstance(row_places, np.ndarray) and isinstance(column_places, np.ndarray):
             row_places = row_places[:, None]
         out[row_places, column_places] = take(fetch((i, j)), r, c)
+
+    parts = list(product(_by_block(rows, block[0]), _by_block(columns, block[1])))
+    with ThreadPoolExecutor(threads or 1) as pool:
+        list((pool.map if threads and len(parts) > 1 else map)(lambda pair: fill(*pair), parts))
     return out
 
 

@@ -124,6 +124,7 @@ class ClusterExecutor(Executor):
     def __init__(self, client: Client, progress: bool) -> None:
         super().__init__(progress)
         self.client = client
+        self.visible: weakref.WeakSet[Any] = weakref.WeakSet()  # sources that the workers are known to see
         self._run_id, self._numbers = uuid.uuid4().hex, count()
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
         self._combining: deque[Future] = deque()

@@ -4,18 +4,19 @@ import math
 import mmap
 import os
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dfs.engine.blocks import HeldSource, Position, ScratchSource, assemble, grid
+from dfs.engine.blocks import HeldSource, ScratchSource, assemble, grid
 from dfs.engine.executor import Executor, LocalExecutor
 from dfs.engine.source import Piece, Source, take
 from dfs.errors import DfsError, some_of
 from dfs.planning.geometry import SLAB, STRIP, Index, Shape, block_shape
 
 _SMALLEST_USEFUL_CHUNK = 2**13  # values; below this, zarr's cost per chunk outweighs the reading
+_READS_AT_ONCE = 8  # hides the latency of remote storage
 _RECHUNK_READ = "32MiB"
 
 
@@ -30,6 +31,11 @@ class _Container(Source):
         if self.dtype.kind not in "biuf":
             raise DfsError(f"X holds values of type {self.dtype}; features must be real numbers.")
 
+    def _sent(self, executor: Executor) -> Source:
+        cells = grid(self.shape).items()
+        blocks = {at: executor.put(self.array[r.start : r.stop, c.start : c.stop]) for at, (r, c) in cells}
+        return HeldSource(blocks, self.shape, self.dtype)
+
 
 class ArraySource(_Container):
     """A NumPy array or memmap, or a SciPy sparse matrix."""
@@ -39,9 +45,7 @@ class ArraySource(_Container):
             return self
         if (mapped := _MappedSource.of(self.array)) and all(executor.on_workers(mapped.is_visible).values()):
             return mapped
-        cells = grid(self.shape).items()
-        blocks = {at: executor.put(self.array[r.start : r.stop, c.start : c.stop]) for at, (r, c) in cells}
-        return HeldSource(blocks, self.shape, self.dtype)
+        return self._sent(executor)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(take, (self.array, rows, columns))
@@ -110,37 +114,37 @@ class ZarrSource(_Container):
         return not (aligned and large)
 
     def place(self, executor: Any) -> Source:
-        if not executor.is_cluster:
-            return self._lazy().place(executor) if self.needs_rechunk else _PlacedZarr(self.array)
-        from dfs.storage.visibility import is_in_memory, stamp
+        from dfs.storage.blocks import is_in_memory
 
-        if is_in_memory(self.array):  # it would travel whole with every task
-            cells = grid(self.shape)
-            blocks = {at: executor.put(_read_block(self.array, block_shape(self.shape), at)) for at in cells}
-            return HeldSource(blocks, self.shape, self.dtype)
+        if executor.is_cluster and is_in_memory(self.array):  # it would travel whole with every task
+            return self._sent(executor)
+        if executor.is_cluster and self not in executor.visible:
+            self._check_visible(executor)
+        return DaskSource(as_dask_array(self.array)).place(executor) if self.needs_rechunk else self
+
+    def _check_visible(self, executor: Any) -> None:
+        from dfs.storage.visibility import stamp
+
         expected = stamp(self.array)
         if blind := [worker for worker, seen in executor.on_workers(stamp, self.array).items() if seen != expected]:
             raise DfsError(
                 f"{some_of(blind, 3)} cannot see {self.array.store_path}. Workers read the store themselves: put it "
                 "on a file system that they share, under the same path, or on S3."
             )
-        return self._lazy().place(executor) if self.needs_rechunk else _PlacedZarr(self.array)
-
-    def _lazy(self) -> DaskSource:
-        return DaskSource(as_dask_array(self.array))
+        executor.visible.add(self)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
-        block = tuple(max(size, STRIP) for size in self.array.chunks)
-        return Piece(assemble, (partial(_read_block, self.array, block), block, self.dtype, rows, columns))
+        reader = self._reader
+        return Piece(
+            assemble, (reader, reader.block, self.dtype, rows, columns, 0 if reader.folder else _READS_AT_ONCE)
+        )
 
+    @cached_property
+    def _reader(self) -> Any:
+        from dfs.storage.blocks import BlockReader
 
-class _PlacedZarr(ZarrSource):
-    def place(self, executor: Executor) -> Source:
-        return self
-
-
-def _read_block(array: Any, block: Any, at: Position) -> np.ndarray:
-    return array[tuple(slice(i * size, (i + 1) * size) for i, size in zip(at, block, strict=True))]
+        sides = zip(self.array.chunks, self.shape, strict=True)
+        return BlockReader(self.array, tuple(size if size >= min(length, STRIP) else STRIP for size, length in sides))
 
 
 def as_dask_array(array: Any) -> Any:

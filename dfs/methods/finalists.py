@@ -1,6 +1,9 @@
 """Order the columns that passed screening: kernel rounds on a sample of rows, then linear steps on all rows."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +21,7 @@ _RIDGE_ROWS = 40  # the linear steps' ridge, in rows' worth of evidence
 _PRIOR_PLACES, _PRIOR_POWER = 5, 0.7  # the kernel ranking's prior halves over this many places
 _SMOOTHING_COLUMNS, _SMOOTHING_RIDGE = 400, 0.3
 _TRUSTED_ROWS = 2000  # beyond this, the linear gains are sure enough to need neither prior nor smoothing
+_FEW_COLUMNS = 400
 _LEADERS, _BONUS = 12, 0.03
 
 
@@ -59,18 +63,10 @@ def order_finalists(
     del sums
     n_sampled = int(next(executor.map("count rows", _count_rows, [(finalists,)])))
 
+    # A cluster's round trip takes longer than the last rounds do, so there one task runs them all.
     rounds = Elimination(carried)
-    while len(rounds.alive):
-        rounds.cut(
-            _saliency(executor, finalists, n_sampled, rounds.alive, rng), planning.refining_keeps(len(rounds.alive))
-        )
-    task = (
-        finalists,
-        np.concatenate(rounds.dropped),
-        rng.permutation(n_sampled)[: planning.TILE_ROWS],
-        n_sampled / share,
-    )
-    return next(executor.map("order the leaders", _linear_steps, [task]))
+    _refine(executor.map, finalists, n_sampled, rounds, rng, _FEW_COLUMNS if executor.is_cluster else 0)
+    return next(executor.map("order the leaders", _finish, [(finalists, rounds, rng, n_sampled / share)]))
 
 
 def _pilot(cell: Cell) -> np.ndarray:
@@ -114,29 +110,44 @@ def _count_rows(finalists: Finalists) -> np.ndarray:
     return np.array(len(finalists.Z))
 
 
-def _saliency(
-    executor: Executor, finalists: Handle, n_sampled: int, alive: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Return one round's saliency of the ``alive`` columns."""
-    drawn = np.sort(rng.permutation(n_sampled)[: planning.refining_rows(len(alive))])
-    bands = planning.deal(rng, len(drawn), planning.TILE_ROWS)
-    width = planning.refining_width(n_sampled)
-    shares = [(band, part) for band in bands for part in planning.deal(rng, len(alive), planning.TILE_COLUMNS)]
-    tasks = [(finalists, drawn[band], alive[part], planning.deal(rng, len(part), width)) for band, part in shares]
-    results = list(executor.map(f"refine {len(alive)} columns", _refine, tasks))
-    linear, rest = np.zeros((len(alive), results[0][0].shape[1])), np.zeros(len(alive))
-    for (_, part), (loadings, remainder) in zip(shares, results, strict=True):
-        linear[part] += loadings
-        rest[part] += remainder
-    return kernel_cca.pooled(linear, rest, len(bands))
-
-
 def _refine(
+    run: Callable[..., Iterator[Any]],
+    finalists: Handle,
+    n_rows: int,
+    rounds: Elimination,
+    rng: np.random.Generator,
+    until: int,
+) -> None:
+    """Eliminate finalists until at most ``until`` are left. ``run`` is an executor's `map`, or acts as one."""
+    width = planning.refining_width(n_rows)
+    while (count := len(rounds.alive)) > until:
+        drawn = np.sort(rng.permutation(n_rows)[: planning.refining_rows(count)])
+        bands = planning.deal(rng, len(drawn), planning.TILE_ROWS)
+        shares = [(band, part) for band in bands for part in planning.deal(rng, count, planning.TILE_COLUMNS)]
+        tasks = [
+            (finalists, drawn[band], rounds.alive[part], planning.deal(rng, len(part), width)) for band, part in shares
+        ]
+        results = list(run(f"refine {count} columns", _band, tasks))
+        linear, rest = np.zeros((count, results[0][0].shape[1])), np.zeros(count)
+        for (_, part), (loadings, remainder) in zip(shares, results, strict=True):
+            linear[part] += loadings
+            rest[part] += remainder
+        rounds.cut(kernel_cca.pooled(linear, rest, len(bands)), planning.refining_keeps(count))
+
+
+def _band(
     finalists: Finalists, rows: np.ndarray, columns: np.ndarray, tiles: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     Z = finalists.Z
     band = Z[rows].take(columns, axis=1) if 8 * len(columns) > Z.shape[1] else Z[np.ix_(rows, columns)]
     return kernel_cca.band_saliency(band, finalists.rows.take(rows), _KERNELS, tiles)
+
+
+def _finish(finalists: Finalists, rounds: Elimination, rng: np.random.Generator, n_rows: float) -> np.ndarray:
+    rounds, rng = deepcopy((rounds, rng))  # a task that is run again must find its arguments as they were
+    _refine(lambda _, function, tasks: starmap(function, tasks), finalists, len(finalists.Z), rounds, rng, 0)
+    tile = rng.permutation(len(finalists.Z))[: planning.TILE_ROWS]
+    return _linear_steps(finalists, np.concatenate(rounds.dropped), tile, n_rows)
 
 
 def _linear_steps(finalists: Finalists, order: np.ndarray, tile: np.ndarray, n_rows: float) -> np.ndarray:

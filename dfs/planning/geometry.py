@@ -44,8 +44,11 @@ def batches(items: Sequence[Any] | np.ndarray, size: int) -> list[Any]:
 
 
 def batch_size(n_units: int) -> int:
-    """Return how many units of work share a Dask task: a power of two that keeps a stage near 500 to 1,000 tasks."""
-    return min(64, 1 << max(0, (n_units // 512).bit_length() - 1))
+    """Return how many units of work share a Dask task: a power of two.
+
+    Four outweigh what a task costs the scheduler, and more keep a very large stage to 1,000 tasks or so.
+    """
+    return 1 << (max(1, min(4, n_units // 16), min(64, n_units // 512)).bit_length() - 1)
 
 
 def compose(outer: Index | None, inner: Index) -> Index:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.planning.cost import Stage, batched
-from dfs.planning.geometry import SLAB, STRIP, Index, Shape, shuffled_strips, spans
+from dfs.planning.geometry import SLAB, STRIP, Index, Shape, batch_size, shuffled_strips, spans
 
 TILE_ROWS, TILE_COLUMNS = 512, 1024
 FINALISTS = 2048  # the most columns that go on from screening; their Gram matrix fits any task
@@ -80,7 +80,7 @@ def merged_strips(strips: np.ndarray, most: int = SLAB // STRIP) -> np.ndarray:
 
 def summing_batch(n_slabs: int) -> int:
     """Return how many slabs a task sums before it sends its Gram matrix."""
-    return min(16, 1 << max(0, (n_slabs // 128).bit_length() - 1))
+    return min(16, batch_size(n_slabs))
 
 
 @dataclass(frozen=True)

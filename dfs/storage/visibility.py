@@ -1,15 +1,6 @@
 """Whether another process sees the same zarr array as this one."""
 
 import zarr
-from zarr.storage import MemoryStore, WrapperStore
-
-
-def is_in_memory(array: zarr.Array) -> bool:
-    """Return whether the array lives in this process alone."""
-    store = array.store
-    while isinstance(store, WrapperStore):
-        store = store._store
-    return isinstance(store, MemoryStore)
 
 
 def stamp(array: zarr.Array) -> str | None:

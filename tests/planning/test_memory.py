@@ -4,11 +4,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from zarr.storage import LocalStore
 
 import dfs
 from dfs.engine.dataset import open_dataset
 from dfs.engine.session import open_executor
+from dfs.storage.blocks import BlockReader
 from tests.problems import planted
 
 PUBLISHED = {"ridge": 0, "standardize": False}
@@ -34,14 +34,8 @@ def size_of(value):
 )
 def test_estimates_bound_the_peak_and_the_reads(name, parameters, shape, tmp_path, monkeypatch):
     X, y, _ = planted(*shape)
-    store, reads, get = dfs.ingest(X, tmp_path / "s.zarr", y=y), [], LocalStore.get
-
-    async def counted(self, key, *arguments, **options):
-        value = await get(self, key, *arguments, **options)
-        reads.append(key.startswith("X/c/"))
-        return value
-
-    monkeypatch.setattr(LocalStore, "get", counted)
+    store, reads, read = dfs.ingest(X, tmp_path / "s.zarr", y=y), [], BlockReader.__call__
+    monkeypatch.setattr(BlockReader, "__call__", lambda reader, at: reads.append(at) or read(reader, at))
     with open_executor() as executor:
         executor.n_threads, peaks, stream = 1, [], executor._stream
 
@@ -60,4 +54,4 @@ def test_estimates_bound_the_peak_and_the_reads(name, parameters, shape, tmp_pat
         stages = selector._checked_stages(executor, open_dataset(store))
         selector.fit(store)
     assert 1 <= max(stage.memory for stage in stages) / max(peaks) <= 3
-    assert sum(reads) / store.X.nchunks == pytest.approx(sum(stage.passes for stage in stages), abs=0.25)
+    assert len(reads) / store.X.nchunks == pytest.approx(sum(stage.passes for stage in stages), abs=0.25)
