@@ -22,7 +22,7 @@ from benchmarks import harness
 from benchmarks.harness import best_time, cluster, header, row, size, table
 from dfs.estimators.registry import METHODS, make_selector
 
-SHAPES = ("100x20", "700x15000", "25000x450")
+SHAPES = ("100x20", "450x9000", "18000x300")
 INTERFACES = ("array", "frame", "sparse", "Dask array", "store", "cluster", "command line")
 RUN_AND_REPORT = """
 import atexit, dfs.cli

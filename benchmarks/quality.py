@@ -75,10 +75,12 @@ def score(path, method):
 def main(folder, *methods):
     methods, table = methods or list(METHODS), []
     header("Set", *methods)
-    with joblib.Parallel(-1) as parallel:
-        for path in sorted(Path(folder, "sets").glob("*.npz"), key=lambda path: path.stem.lower()):
-            table.append(parallel(joblib.delayed(score)(path, method) for method in methods))
-            row(path.stem, *marked(table[-1]))
+    paths = sorted(Path(folder, "sets").glob("*.npz"), key=lambda path: path.stem.lower())
+    jobs = (joblib.delayed(score)(path, method) for path in paths for method in methods)
+    scores = joblib.Parallel(-1, return_as="generator", batch_size=1)(jobs)
+    for path in paths:
+        table.append([next(scores) for _ in methods])
+        row(path.stem, *marked(table[-1]))
     row("Mean", *marked(np.mean(table, axis=0)))
 
 

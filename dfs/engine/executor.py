@@ -18,6 +18,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dfs.engine.memory import reuse_freed_memory
 from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, readable_size
 from dfs.planning.geometry import batches
@@ -227,6 +228,7 @@ class LocalExecutor(Executor):
         self._pool = ThreadPoolExecutor(n_threads, thread_name_prefix="dfs")
         cleanup.callback(self._pool.shutdown, cancel_futures=True)
         cleanup.enter_context(single_blas_thread())
+        reuse_freed_memory()
 
     def put(self, value: Any) -> Handle:
         return value

@@ -35,10 +35,10 @@ def require_local_memory(n_bytes: int, what: str, remedy: str) -> None:
 
 @cache
 def reuse_freed_memory() -> None:
-    """Let a worker reuse its tiles' memory.
+    """Let this process reuse its tiles' memory.
 
-    Dask's nanny sets a variable under which glibc maps every array afresh, and the page faults then take longer than
-    the arithmetic. These are the thresholds that glibc would reach by itself.
+    Dask's nanny sets a variable, for its workers and its own process, under which glibc maps every array afresh. The
+    page faults then take longer than the arithmetic. These thresholds are among those that glibc reaches by itself.
     """
     if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
