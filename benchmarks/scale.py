@@ -10,6 +10,8 @@ FOLDER needs room for one store. Bytes read are counted where dfs or zarr reads 
 import argparse
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -61,12 +63,14 @@ def large(folder, options):
     header("Store", "Selector", "Seconds", "Times read", "Worker peak MB", "Client peak MB", "Planted found")
     for shape in ((2000, long), (long, 2000), (side, side)):
         with tempfile.TemporaryDirectory(dir=folder) as place:
-            planted = planted_store(f"{place}/s.zarr", shape)
+            with ProcessPoolExecutor(1, get_context("spawn")) as maker:  # its memory is not the client's
+                planted = maker.submit(planted_store, f"{place}/s.zarr", shape).result()
+            stored = sum(path.stat().st_size for path in Path(place, "s.zarr/X").rglob("*") if path.is_file())
             for name in options.selectors:
                 with cluster() as client:
                     selector, seconds, read, *peaks = measured(client, name, f"{place}/s.zarr")
                 found = f"{selector.get_support()[planted].sum()} of {len(planted)}"
-                row(size(shape), name, f"{seconds:.0f}", f"{read / (4 * shape[0] * shape[1]):.2f}", *peaks, found)
+                row(size(shape), name, f"{seconds:.0f}", f"{read / stored:.2f}", *peaks, found)
 
 
 def growth(folder, options):

@@ -85,6 +85,8 @@ def _screen_slab(cell: Cell, seed: tuple[int, ...], is_first: bool, is_only: boo
         tiles = planning.deal(rng, Z.shape[1], planning.TILE_COLUMNS)
         sums = add(sums, kernel_cca.band_saliency(Z[band], rows.take(band), _SCREENING_KERNELS, tiles))
     linear, rest = map(np.asarray, sums)
+    # An irrelevant column's level depends on its slab, and over many rows would outweigh faint effects.
+    rest -= np.median(rest)
     if is_only:  # no other slab adds to the loadings, so they need not travel
         linear, rest = linear[:, :0], kernel_cca.pooled(linear, rest, len(bands))
     return linear, rest, len(bands), np.array(rule) if is_first else 0.0

@@ -100,6 +100,12 @@ def test_a_column_equal_to_the_target_beats_its_near_copies(n_rows, classes):
     assert top(X, y, 1) == [11]
 
 
+def test_screening_treats_irrelevant_columns_alike_whatever_slab_they_are_in():
+    X, y, _ = planted(12_000, 2560, n_relevant=1)
+    finalists = dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_ <= 2048
+    np.testing.assert_allclose(finalists.reshape(5, 512).mean(axis=1), 0.8, atol=0.07)
+
+
 def test_repeated_rows_do_not_vouch_for_each_other():
     X, y, _ = planted(60, 200)
     once, thrice = (dfs.RandomCCASelector(random_state=0).fit(np.tile(X, (k, 1)), np.tile(y, k)) for k in (1, 3))
