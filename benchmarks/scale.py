@@ -4,7 +4,7 @@
     python -m benchmarks.scale growth FOLDER                   ten times the rows or columns; cluster against memory
     python -m benchmarks.scale layouts FOLDER                  zarr arrays that others wrote
 
-FOLDER needs room for one store. Bytes read are counted where dfs or zarr reads a whole file.
+FOLDER needs room for one store. Bytes are counted where dfs or zarr reads a file, against the array's size on disk.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import zarr
+from zarr.storage import LocalStore
 
 import dfs
 from benchmarks import harness
@@ -26,14 +27,19 @@ SELECTORS = ("RandomCCASelector", "SLCCASelector")
 
 def start_counting(dask_worker):
     if not hasattr(dask_worker, "bytes_read"):
-        read_bytes = Path.read_bytes
+        read_bytes, get = Path.read_bytes, LocalStore.get
 
         def counted(path):
             data = read_bytes(path)
             dask_worker.bytes_read.append(len(data))
             return data
 
-        Path.read_bytes = counted
+        async def counted_range(store, key, prototype=None, byte_range=None):
+            data = await get(store, key, prototype, byte_range)
+            dask_worker.bytes_read.append(len(data or b"") if byte_range else 0)  # whole files are counted above
+            return data
+
+        Path.read_bytes, LocalStore.get = counted, counted_range
     dask_worker.bytes_read = []
     harness.reset_peak_memory()
 
@@ -52,25 +58,38 @@ def measured(client, name, X, y=None):
     return selector, seconds, sum(counts), max(peaks) // 10**6, harness.peak_memory() // 10**6
 
 
+def size_on_disk(folder):
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
+
+
 def warm_up(client):
     for name in SELECTORS:
         getattr(dfs, name)(scheduler=client).fit(*table(50, 50))
 
 
+def in_new_process(function, *arguments):
+    """Call a function where nothing that ran before adds to the memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def rank_large(name, path, planted):
+    with cluster() as client:
+        selector, seconds, read, *peaks = measured(client, name, path)
+    found = f"{selector.get_support()[planted].sum()} of {len(planted)}"
+    return f"{seconds:.0f}", f"{read / size_on_disk(f'{path}/X'):.2f}", *peaks, found
+
+
 def large(folder, options):
     share = options.gigabytes / 12
     long, side = int(1_500_000 * share), int(50_000 * share**0.5)
+    shapes = {"wide": (2000, long), "tall": (long, 2000), "square": (side, side)}
     header("Store", "Selector", "Seconds", "Times read", "Worker peak MB", "Client peak MB", "Planted found")
-    for shape in ((2000, long), (long, 2000), (side, side)):
+    for shape in map(shapes.get, options.shapes):
         with tempfile.TemporaryDirectory(dir=folder) as place:
-            with ProcessPoolExecutor(1, get_context("spawn")) as maker:  # its memory is not the client's
-                planted = maker.submit(planted_store, f"{place}/s.zarr", shape).result()
-            stored = sum(path.stat().st_size for path in Path(place, "s.zarr/X").rglob("*") if path.is_file())
+            planted = in_new_process(planted_store, f"{place}/s.zarr", shape)
             for name in options.selectors:
-                with cluster() as client:
-                    selector, seconds, read, *peaks = measured(client, name, f"{place}/s.zarr")
-                found = f"{selector.get_support()[planted].sum()} of {len(planted)}"
-                row(size(shape), name, f"{seconds:.0f}", f"{read / stored:.2f}", *peaks, found)
+                row(size(shape), name, *in_new_process(rank_large, name, f"{place}/s.zarr", planted))
 
 
 def growth(folder, options):
@@ -115,7 +134,7 @@ def layouts(folder, options):
         with tempfile.TemporaryDirectory(dir=folder) as place, cluster() as client:
             array = zarr.create_array(place, data=X, compressors=None, **layout)
             selector, seconds, read, peak, _ = measured(client, "RandomCCASelector", array, y)
-            row(kind, seconds, f"{read / X.nbytes:.2f}", peak, np.array_equal(selector.ranking_, expected))
+            row(kind, seconds, f"{read / size_on_disk(place):.2f}", peak, np.array_equal(selector.ranking_, expected))
 
 
 if __name__ == "__main__":
@@ -123,6 +142,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["large", "growth", "layouts"])
     parser.add_argument("folder")
     parser.add_argument("--gigabytes", type=float, default=12)
+    parser.add_argument("--shapes", nargs="+", default=["wide", "tall", "square"])
     parser.add_argument("--selectors", nargs="+", default=SELECTORS)
     arguments = parser.parse_args()
     globals()[arguments.part](arguments.folder, arguments)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from dfs.engine.source import Piece, Source
 from dfs.errors import DfsError
 from dfs.kernels import moments
 from dfs.planning.cost import statistics_stage
-from dfs.planning.geometry import Index, Shape, pick, spans
+from dfs.planning.geometry import Index, Shape, as_slice, pick, spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Table:
     spread: np.ndarray  # the standard deviation; exactly 0 for a constant or empty column
     missing: np.ndarray
     scale: np.ndarray  # what `piece` divides by
-    signature: np.ndarray  # see `dfs.kernels.moments.signatures`
+    signature: np.ndarray = field(default_factory=lambda: np.empty(0))  # finds copies; `select` drops it
 
     @property
     def shape(self) -> Shape:
@@ -42,8 +42,9 @@ class Table:
 
     def select(self, columns: np.ndarray) -> "Table":
         """Return the table of some columns, without copying the data."""
-        vectors = (vector[columns] for vector in (self.mean, self.spread, self.missing, self.scale))
-        return Table(self.source.view(columns=columns), *vectors, self.signature[:, columns])  # type: ignore[call-arg]
+        at = as_slice(columns)  # often all of them, and then nothing is copied
+        vectors = (vector[at] for vector in (self.mean, self.spread, self.missing, self.scale))
+        return Table(self.source.view(columns=columns), *vectors)
 
     def fetch(self, executor: Executor, columns: np.ndarray) -> np.ndarray:
         """Return a few standardised columns, whole, on the client."""

@@ -22,7 +22,7 @@ class CFSSelector(Selector):
     Parameters
     ----------
     n_features_to_select : int, float or "auto", optional
-        By default, the size of the subset found.
+        By default, or with "auto", the size of the subset found.
     standardize : bool, default=True
         False selects as WEKA's CfsSubsetEval with BestFirst does. Against a quantity it weights each feature by its
         standard deviation, so units matter. Against classes it shares missing values out among the bins. Copies of

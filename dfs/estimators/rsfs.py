@@ -24,7 +24,7 @@ class RSFSSelector(Selector):
     Parameters
     ----------
     n_features_to_select : int, float or "auto", optional
-        By default, the number of features that beat the dummies, and at least one.
+        By default, or with "auto", the number of features that beat the dummies, and at least one.
     subset_size : int, optional
         About how many features a draw takes: by default the square root of their number. At most 1,024, and half.
     n_neighbors : int, default=3

@@ -14,7 +14,7 @@ _STEPS = 128
 
 
 class Correlations(NamedTuple):
-    """The columns' correlations given some others, formed a few rows at a time: the steps need few.
+    """The columns' correlations given some others, formed only where the steps need them.
 
     They are ``scale[i] * products[i, j] * scale[j] - (left @ right)[i, j]``, from the lower triangle of ``products``.
     """
@@ -24,11 +24,18 @@ class Correlations(NamedTuple):
     left: np.ndarray
     right: np.ndarray
 
-    def rows(self, rows: np.ndarray) -> np.ndarray:
-        return (
-            blas.symmetric_rows(self.products, rows) * self.scale[rows, None] * self.scale
-            - self.left[rows] @ self.right
-        )
+    def row(self, j: int) -> np.ndarray:
+        products = np.concatenate([self.products[j, :j], self.products[j:, j]])
+        return products * self.scale[j] * self.scale - self.left[j] @ self.right
+
+    def among(self, columns: np.ndarray) -> np.ndarray:
+        lower, scale = self.products[columns].take(columns, axis=1), self.scale[columns]
+        products = np.where(columns <= columns[:, None], lower, lower.T)
+        return products * np.outer(scale, scale) - self.left[columns] @ self.right[:, columns]
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        scaled = self.scale[:, None] * V
+        return self.scale[:, None] * blas.symmetric_times(self.products, scaled) - self.left @ (self.right @ V)
 
     def diagonal(self) -> np.ndarray:
         return self.products.diagonal() * self.scale**2 - np.einsum("ij,ji->i", self.left, self.right)
@@ -36,8 +43,9 @@ class Correlations(NamedTuple):
 
 def smoothed_cross(gram: Correlations, cross: np.ndarray, columns: np.ndarray, ridge: float) -> np.ndarray:
     """Return ``cross`` for the targets as a ridge fit on ``columns`` predicts them, which holds less noise to chase."""
-    rows = gram.rows(columns)
-    return rows.T @ blas.cholesky_solve(blas.cholesky(rows.take(columns, axis=1), ridge), cross[columns])
+    weights = np.zeros_like(cross)
+    weights[columns] = blas.cholesky_solve(blas.cholesky(gram.among(columns), ridge), cross[columns])
+    return gram.times(weights)
 
 
 def stepwise_order(
@@ -45,7 +53,7 @@ def stepwise_order(
 ) -> np.ndarray:
     """Add columns greedily, then remove them one by one, which undoes early picks that later ones made needless."""
     chosen, others = _forward(gram, cross, ridge, trust, bonus)
-    inner = gram.rows(chosen)[:, chosen]
+    inner = gram.among(chosen)
     return np.concatenate([chosen[_backward(inner, cross[chosen], ridge, trust[chosen], bonus[chosen])], others])
 
 
@@ -58,10 +66,10 @@ def _forward(
     factor, chosen, free = np.zeros((steps, m)), np.empty(steps, np.int64), np.ones(m, bool)
     for t in range(steps):
         merit = trust * np.einsum("ij,ij->j", left, left) / np.maximum(variance, ridge) + bonus
-        j = chosen[t] = np.where(free, merit, -1).argmax()
+        j = chosen[t] = int(np.where(free, merit, -1).argmax())
         pivot = max(variance[j], ridge) ** 0.5
         free[j] = False
-        factor[t] = free * (gram.rows(chosen[t : t + 1])[0] - factor[:t, j] @ factor[:t]) / pivot
+        factor[t] = free * (gram.row(j) - factor[:t, j] @ factor[:t]) / pivot
         left -= np.outer(left[:, j] / pivot, factor[t])
         variance -= factor[t] ** 2
     others = np.flatnonzero(free)

@@ -53,12 +53,16 @@ def batch_size(n_units: int) -> int:
 
 def compose(outer: Index | None, inner: Index) -> Index:
     """Return ``outer[inner]``, where None stands for everything."""
-    return inner if outer is None else pick(outer, inner)
+    if outer is None:
+        return inner
+    picked = pick(np.asarray(outer) if isinstance(outer, range) and not isinstance(inner, range) else outer, inner)
+    run = as_slice(picked)
+    return range(run.start, run.stop) if isinstance(run, slice) else picked  # a range costs nothing to send
 
 
 def pick(values: T, index: Index) -> T:
-    """Index the first axis, with a view where the index is a range."""
-    return values[slice(index.start, index.stop) if isinstance(index, range) else index]  # type: ignore[index]
+    """Index the first axis, with a view where the index is consecutive."""
+    return values[as_slice(index)]  # type: ignore[index]
 
 
 def as_slice(index: Index) -> slice | np.ndarray:

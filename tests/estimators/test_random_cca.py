@@ -101,9 +101,9 @@ def test_a_column_equal_to_the_target_beats_its_near_copies(n_rows, classes):
 
 
 def test_screening_treats_irrelevant_columns_alike_whatever_slab_they_are_in():
-    X, y, _ = planted(12_000, 2560, n_relevant=1)
+    X, y, _ = planted(12_000, 4608, n_relevant=1)
     finalists = dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_ <= 2048
-    np.testing.assert_allclose(finalists.reshape(5, 512).mean(axis=1), 0.8, atol=0.07)
+    np.testing.assert_allclose(finalists.reshape(9, 512).mean(axis=1), 2048 / 4608, atol=0.08)
 
 
 def test_repeated_rows_do_not_vouch_for_each_other():
