@@ -105,7 +105,7 @@ def _open_npy(path: str) -> Any:
         raise
     if array.ndim != 2 or array.dtype.kind not in "biuf" or min(array.shape) < 2:
         return array
-    if np.isfortran(array):
+    if array.flags.fnc:
         return Transposed(RawFile(path, array.dtype, array.shape[::-1], array.offset))
     return RawFile(path, array.dtype, array.shape, array.offset)
 
@@ -164,7 +164,7 @@ def read_mat(path: str, source: str, request: Request) -> Table:
     n_values = sum(int(np.prod(shape)) for _, shape, kind in whosmat(path) if kind != "sparse")
     limits.check_expansion(source, os.path.getsize(path), n_values)
     arrays = {}
-    for name, array in loadmat(path).items():
+    for name, array in loadmat(path, spmatrix=False).items():
         if name.startswith("__") or array.dtype.names:
             continue
         if array.dtype == object:  # A cell array.
