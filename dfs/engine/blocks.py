@@ -11,12 +11,11 @@ import numpy as np
 
 from dfs.engine.executor import Executor, Handle, LocalExecutor
 from dfs.engine.source import Piece, Source, take
+from dfs.engine.spool import Spooled, unspooled
 from dfs.planning.geometry import Index, Shape, as_slice, block_shape
 
 Position = tuple[int, ...]
 Cuts = int | np.ndarray  # along one axis: the size of every block, or where each starts
-
-_HELD_SHARE = 0.1  # of a local run's memory; larger tables go to scratch
 
 
 def _locate(index: Index, cuts: Cuts) -> tuple[np.ndarray, np.ndarray]:
@@ -68,8 +67,9 @@ def grid(shape: Shape, cuts: tuple[Cuts, Cuts] | None = None) -> dict[Position, 
     return {(i, j): (r, c) for i, r in enumerate(rows) for j, c in enumerate(columns)}
 
 
-def _assemble_held(positions: np.ndarray, blocks: list[Any], *arguments: Any) -> np.ndarray:
-    return assemble(dict(zip(map(tuple, positions.tolist()), blocks, strict=True)).__getitem__, *arguments)
+def _assemble_held(positions: list[Position], blocks: list[Any], *arguments: Any) -> np.ndarray:
+    held = dict(zip(positions, blocks, strict=True))
+    return assemble(lambda at: unspooled(held[at]), *arguments)
 
 
 @dataclass(eq=False)
@@ -81,19 +81,14 @@ class HeldSource(Source):
     dtype: np.dtype
     cuts: tuple[Cuts, Cuts] | None = None
 
-    def place(self, executor: Executor) -> Source:
-        return self
-
     def piece(self, rows: Index, columns: Index) -> Piece:
         block = self.cuts or block_shape(self.shape)
         touched = list(product(*(np.unique(numbers).tolist() for numbers, _ in map(_locate, (rows, columns), block))))
-        return Piece(
-            _assemble_held, (np.array(touched), [self.blocks[at] for at in touched], block, self.dtype, rows, columns)
-        )
+        return Piece(_assemble_held, (touched, [self.blocks[at] for at in touched], block, self.dtype, rows, columns))
 
     @property
     def streams(self) -> bool:
-        return isinstance(self.blocks[0, 0], np.ndarray)
+        return isinstance(self.blocks[0, 0], np.ndarray | Spooled)
 
 
 @dataclass(eq=False)
@@ -107,7 +102,7 @@ class ScratchSource(Source):
     @classmethod
     def create(cls, executor: LocalExecutor, shape: Shape, dtype: np.dtype) -> "ScratchSource":
         """Return an empty table in the executor's scratch folder."""
-        source = cls(executor.scratch_file(shape[0] * shape[1] * dtype.itemsize), shape, dtype)
+        source = cls(executor.scratch(shape[0] * shape[1] * dtype.itemsize) / "blocks", shape, dtype)
         source._map("w+")
         return source
 
@@ -125,9 +120,6 @@ class ScratchSource(Source):
         for (i, row_places, r), (j, column_places, c) in product(rows, columns):
             blocks[i, j, as_slice(r), as_slice(c)] = values[row_places, column_places]
 
-    def place(self, executor: Executor) -> Source:
-        return self
-
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(assemble, (lambda at: self._map("r")[at], block_shape(self.shape), self.dtype, rows, columns))
 
@@ -141,10 +133,10 @@ def gather(
 ) -> Source:
     """Read a table once, through ``piece``, and keep it where tasks can read it again cheaply."""
     cells, dtype = grid(shape, cuts), np.dtype(dtype)
-    blocks = executor.hold("gather", Piece.load, [(piece(*cell),) for cell in cells.values()])
-    if isinstance(executor, LocalExecutor) and shape[0] * shape[1] * dtype.itemsize > _HELD_SHARE * executor.memory:
-        scratch = ScratchSource.create(executor, shape, dtype)
-        for (rows, columns), block in zip(cells.values(), blocks, strict=True):
-            scratch[slice(rows.start, rows.stop), slice(columns.start, columns.stop)] = block
-        return scratch
+    keep = executor.keeper(shape[0] * shape[1] * dtype.itemsize)
+    blocks = executor.hold("gather", _kept, [(piece(*cell), keep) for cell in cells.values()])
     return HeldSource(dict(zip(cells, blocks, strict=True)), shape, dtype, cuts)
+
+
+def _kept(piece: Piece, keep: Callable[[np.ndarray], Any]) -> Any:
+    return keep(piece.load())

@@ -1,5 +1,6 @@
 """The executor for a Dask cluster: the one module that talks to a scheduler."""
 
+import threading
 import time
 import uuid
 import weakref
@@ -7,8 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib import import_module
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import dask
@@ -18,15 +20,18 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError, get_address_host
 
 from dfs import __version__
-from dfs.engine.executor import Combine, Executor, Handle, Task, run_ahead
+from dfs.engine.executor import Combine, Executor, Handle, Task
 from dfs.engine.memory import reuse_freed_memory
+from dfs.engine.parcels import Sealed, pack, unpack
+from dfs.engine.spool import spool
 from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, some_of, without_credentials
-from dfs.planning.geometry import batch_size
 
 _WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
 _USABLE_SHARE = 0.9  # a nanny kills its worker at 95% of the limit
 _SECONDS_BETWEEN_COUNTS = 2
+_SUBMITTED_AT_ONCE = 32  # a task sent alone costs the scheduler four times as much
+_CONFIG_LOCK = threading.Lock()
 
 
 def active_client() -> Client | None:
@@ -88,29 +93,23 @@ def _explained_failures() -> Iterator[None]:
         ) from error
 
 
-def _run(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def _run(version: str, parcel: Sealed, inputs: list[Any]) -> Any:
     if version != __version__:  # a worker that joined after the first check
         raise DfsError(f"A worker has dfs {__version__} and the client dfs {version}. Install the same on both.")
     reuse_freed_memory()
+    function, task = unpack(parcel, inputs)
     with single_blas_thread():
-        return function(*arguments)
+        return function(*task)
 
 
-def _first(values: Any) -> Any:
-    return values.value
+def _attempt(function: Callable[[], Any]) -> Any:
+    with suppress(Exception):  # each kind of storage fails in its own way, and here all mean the same
+        return function()
 
 
-class _Opaque:
-    """Keeps Dask from searching a value for futures and keys."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _holds_future(value: Any) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    return isinstance(value, Future) or (isinstance(value, tuple | list) and any(map(_holds_future, value)))
+def _worker_folder() -> str | None:
+    # Blocks from other workers arrive outside any task, where `get_worker` knows of no worker.
+    return next((worker.local_directory for worker in distributed.Worker._instances), None)
 
 
 class ClusterExecutor(Executor):
@@ -151,6 +150,7 @@ class ClusterExecutor(Executor):
             ),
             default=2**62,
         )
+        self.memory = self.task_memory * self.n_threads
 
     def _check_versions(self) -> None:
         def installed() -> str:  # nested, so that it travels by value to processes that lack dfs
@@ -159,14 +159,19 @@ class ClusterExecutor(Executor):
             except (ImportError, AttributeError):
                 return "no dfs"
 
-        found = {"the scheduler": self.client.run_on_scheduler(installed), **self.on_workers(installed)}
+        found = {"the scheduler": self.client.run_on_scheduler(installed), **self._on_workers(installed)}
         if wrong := [f"{place} has {version}" for place, version in found.items() if version != installed()]:
             raise DfsError(
                 f"This client has dfs {__version__}, but {some_of(wrong, 3)}. Install the same version of dfs on "
                 "the scheduler and every worker."
             )
 
-    def on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    def blind_to(self, stamp: Callable[[], Any]) -> list[str]:
+        """Return the workers that do not see the file which ``stamp`` describes as the client does."""
+        expected = _attempt(stamp)
+        return [worker for worker, seen in self._on_workers(_attempt, stamp).items() if seen != expected]
+
+    def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """Call ``function`` once on each worker that answers."""
         answers = self.client.run(function, *arguments, on_error="return")
         return {f"worker {address}": answer for address, answer in answers.items() if not isinstance(answer, OSError)}
@@ -179,8 +184,7 @@ class ClusterExecutor(Executor):
 
     def put(self, value: Any) -> Handle:
         # Unlike scattered data, a task's argument stays with the scheduler, so it outlives any worker.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            return self._submit("input", _first, (_Opaque(value),))
+        return self._map("input", Sealed.open, [(Sealed(value),)])[0]
 
     def get(self, handle: Handle) -> Any:
         return handle.result()
@@ -198,22 +202,31 @@ class ClusterExecutor(Executor):
         self._futures.add(future)
         return future
 
-    def _submit(self, name: str, function: Callable[..., Any], task: Task, priority: int = 0) -> Future:
-        return self._track(
-            self.client.submit(_run, __version__, function, *task, key=self._key(name), priority=priority)
-        )
+    def _map(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0) -> list[Future]:
+        keys, arguments = [self._key(name) for _ in tasks], zip(*tasks, strict=True)
+        with _CONFIG_LOCK, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            futures = self.client.map(function, *arguments, key=keys, pure=False, priority=priority, fifo_timeout="0s")
+        return list(map(self._track, futures))
+
+    def _submit(
+        self, name: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0
+    ) -> list[Future]:
+        return self._map(name, _run, [(__version__, *pack((function, task), Future)) for task in tasks], priority)
 
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
-        combined = self._submit("combine", combine, (a, b), priority=1)
+        (combined,) = self._submit("combine", combine, [(a, b)], priority=1)
         # Waiting for earlier ones keeps partial sums from piling up on the workers.
         self._combining.append(combined)
         while len(self._combining) > self.n_threads // 4:
             _finished(self._combining.popleft())
         return combined
 
-    def _batch_size(self, tasks: Sequence[Task]) -> int:
+    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]:
+        return partial(spool, folder=_worker_folder)
+
+    def _can_batch(self, task: Task) -> bool:
         # A task's inputs from other tasks are all in memory at once, whereas it reads a store piece by piece.
-        return 1 if not tasks or _holds_future(tasks[0]) else batch_size(len(tasks))
+        return not pack(task, Future)[1]
 
     def _window(self) -> int:
         if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
@@ -221,8 +234,22 @@ class ClusterExecutor(Executor):
             self._counted_at = time.monotonic()
         return 3 * self.n_threads
 
-    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
-        return map(_finished, run_ahead((self._submit(name, function, task) for task in tasks), self._window))
+    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
+        waiting = iter(tasks)
+        started: deque[Future] = deque()
+        while True:
+            while (room := self._window() - len(started)) >= min(self.n_threads, _SUBMITTED_AT_ONCE):
+                if not (some := list(islice(waiting, min(room, _SUBMITTED_AT_ONCE)))):
+                    break
+                started.extend(self._submit(name, function, some))
+            if not started:
+                return
+            done = [_finished(started.popleft())]
+            while started and started[0].status == "finished" and len(done) < min(self.n_threads, _SUBMITTED_AT_ONCE):
+                done.append(started.popleft())
+            done = (self.client.gather(done) if fetch else done)[::-1]
+            while done:
+                yield done.pop()  # a result that has been used must not linger on its worker
 
 
 def _finished(future: Future) -> Future:

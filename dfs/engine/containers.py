@@ -4,7 +4,7 @@ import math
 import mmap
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from dfs.engine.blocks import HeldSource, ScratchSource, assemble, grid
 from dfs.engine.executor import Executor, LocalExecutor
 from dfs.engine.source import Piece, Source, take
 from dfs.errors import DfsError, some_of
+from dfs.planning.cost import Stage
 from dfs.planning.geometry import SLAB, STRIP, Index, Shape, block_shape
 
 _SMALLEST_USEFUL_CHUNK = 2**13  # values; below this, zarr's cost per chunk outweighs the reading
 _READS_AT_ONCE = 8  # hides the latency of remote storage
-_RECHUNK_READ = "32MiB"
+_RECHUNK_READ = 32 * 2**20  # bytes
 
 
 @dataclass(eq=False)
@@ -31,6 +32,13 @@ class _Container(Source):
         if self.dtype.kind not in "biuf":
             raise DfsError(f"X holds values of type {self.dtype}; features must be real numbers.")
 
+    def _sending(self) -> Stage:
+        return Stage("send to the workers", len(grid(self.shape)), 1, self._block_bytes)
+
+    @property
+    def _block_bytes(self) -> int:
+        return math.prod(block_shape(self.shape)) * self.dtype.itemsize
+
     def _sent(self, executor: Executor) -> Source:
         cells = grid(self.shape).items()
         blocks = {at: executor.put(self.array[r.start : r.stop, c.start : c.stop]) for at, (r, c) in cells}
@@ -40,12 +48,17 @@ class _Container(Source):
 class ArraySource(_Container):
     """A NumPy array or memmap, or a SciPy sparse matrix."""
 
-    def place(self, executor: Any) -> Source:
+    def _readable(self, executor: Any) -> Source | None:
         if not executor.is_cluster:
             return self
-        if (mapped := _MappedSource.of(self.array)) and all(executor.on_workers(mapped.is_visible).values()):
-            return mapped
-        return self._sent(executor)
+        mapped = _MappedSource.of(self.array)
+        return mapped if mapped and not executor.blind_to(mapped.stamp) else None
+
+    def copying(self, executor: Executor) -> Stage | None:
+        return None if self._readable(executor) else self._sending()
+
+    def place(self, executor: Executor) -> Source:
+        return self._readable(executor) or self._sent(executor)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(take, (self.array, rows, columns))
@@ -58,7 +71,6 @@ class _MappedSource(Source):
     path: str
     offset: int
     order: Any
-    modified: int
     shape: Shape
     dtype: np.dtype
 
@@ -71,13 +83,10 @@ class _MappedSource(Source):
             return None
         array.flush()
         path, order = str(array.filename), "C" if array.flags.c_contiguous else "F"
-        return cls(path, array.offset, order, os.stat(path).st_mtime_ns, array.shape, array.dtype)
+        return cls(path, array.offset, order, array.shape, array.dtype)
 
-    def is_visible(self) -> bool:
-        return os.path.exists(self.path) and os.stat(self.path).st_mtime_ns == self.modified
-
-    def place(self, executor: Executor) -> Source:
-        return self
+    def stamp(self) -> int:
+        return os.stat(self.path).st_mtime_ns
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(self._read, (rows, columns))
@@ -88,6 +97,11 @@ class _MappedSource(Source):
 
 class DaskSource(_Container):
     """A Dask array. It is computed once, into blocks."""
+
+    def copying(self, executor: Executor) -> Stage | None:
+        chunk_bytes = math.prod(map(max, self.array.chunks)) * self.dtype.itemsize
+        n_tasks = self.array.npartitions + executor.is_cluster * len(grid(self.shape))
+        return Stage("rechunk (at least)", n_tasks, 1, 2 * max(chunk_bytes, self._block_bytes))
 
     def place(self, executor: Any) -> Source:
         if isinstance(executor, LocalExecutor):
@@ -113,20 +127,27 @@ class ZarrSource(_Container):
         large = math.prod(chunks) >= min(_SMALLEST_USEFUL_CHUNK, math.prod(min(n, STRIP) for n in self.shape))
         return not (aligned and large)
 
-    def place(self, executor: Any) -> Source:
+    def _must_send(self, executor: Executor) -> bool:
         from dfs.storage.blocks import is_in_memory
 
-        if executor.is_cluster and is_in_memory(self.array):  # it would travel whole with every task
+        return executor.is_cluster and is_in_memory(self.array)  # it would travel whole with every task
+
+    def copying(self, executor: Executor) -> Stage | None:
+        if self._must_send(executor):
+            return self._sending()
+        return DaskSource(as_dask_array(self.array)).copying(executor) if self.needs_rechunk else None
+
+    def place(self, executor: Any) -> Source:
+        if self._must_send(executor):
             return self._sent(executor)
         if executor.is_cluster and self not in executor.visible:
             self._check_visible(executor)
         return DaskSource(as_dask_array(self.array)).place(executor) if self.needs_rechunk else self
 
     def _check_visible(self, executor: Any) -> None:
-        from dfs.storage.visibility import stamp
+        from dfs.storage.blocks import stamp
 
-        expected = stamp(self.array)
-        if blind := [worker for worker, seen in executor.on_workers(stamp, self.array).items() if seen != expected]:
+        if blind := executor.blind_to(partial(stamp, self.array)):
             raise DfsError(
                 f"{some_of(blind, 3)} cannot see {self.array.store_path}. Workers read the store themselves: put it "
                 "on a file system that they share, under the same path, or on S3."
@@ -151,5 +172,10 @@ def as_dask_array(array: Any) -> Any:
     """Return a zarr array as a Dask array whose chunks are whole numbers of its own."""
     import dask.array as da
 
-    chunks = da.core.normalize_chunks("auto", array.shape, _RECHUNK_READ, array.dtype, previous_chunks=array.chunks)
+    height, width = map(min, array.chunks, array.shape)
+    count = max(1, _RECHUNK_READ // (height * width * array.dtype.itemsize))
+    # As near to square as they can be: long, thin chunks would each be cut into a piece for every block.
+    down = int(np.clip(math.isqrt(count * width // height), 1, min(count, -(-array.shape[0] // height))))
+    across = min(count // down, -(-array.shape[1] // width))
+    chunks = height * (count // across), width * across
     return da.from_array(array, chunks, name=False, inline_array=True, meta=np.empty((0, 0), array.dtype))

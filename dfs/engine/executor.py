@@ -13,15 +13,18 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from itertools import islice
+from functools import partial
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from dfs.engine.memory import reuse_freed_memory
+from dfs.engine.spool import spool
 from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, readable_size
-from dfs.planning.geometry import batches
+from dfs.planning.geometry import LARGEST_BATCH, batch_size, batches
 
 if TYPE_CHECKING:
     from dfs.storage.checkpoint import Checkpoint
@@ -31,6 +34,7 @@ Task = tuple[Any, ...]
 Combine = Callable[[Any, Any], Any]
 
 _LEAVES_PER_SAVE = 8
+_HELD_SHARE = 0.1  # of a run's memory; larger tables wait on disk
 
 
 def add(a: Any, b: Any) -> Any:
@@ -67,6 +71,7 @@ class Executor(ABC):
     """
 
     n_threads: int
+    memory: int  # the bytes that all tasks together may use
     task_memory: int  # the bytes that one task may use
     is_cluster = False
 
@@ -84,14 +89,21 @@ class Executor(ABC):
         """Return a handle's value."""
 
     @abstractmethod
-    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
-        """Yield each task's finished result, in order, keeping a bounded number of later tasks under way."""
+    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
+        """Yield each task's handle or, to ``fetch``, its value, in order, with a bounded number of tasks under way."""
 
     @abstractmethod
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle: ...
 
-    def _batch_size(self, tasks: Sequence[Task]) -> int:
-        return 1
+    @abstractmethod
+    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]: ...
+
+    def _can_batch(self, task: Task) -> bool:
+        return True
+
+    def keeper(self, n_bytes: int) -> Callable[[Any], Any]:
+        """Return what a task applies to its block of a table of this size, before the block is held."""
+        return self._spooler(n_bytes) if n_bytes > _HELD_SHARE * self.memory else np.asarray
 
     def require(self, memory: int, what: str, remedy: str = "") -> None:
         """Refuse work whose tasks need more memory than they would have."""
@@ -123,13 +135,13 @@ class Executor(ABC):
         self, name: str, function: Callable[..., Any], groups: Sequence[Sequence[Task]], combine: Combine = add
     ) -> Iterator[Any]:
         """Yield, for each group of tasks, its combined result. For small results, such as one value per column."""
-        size = self._batch_size([task for group in groups for task in group])
+        stage, size = self._open_stage(name, groups, LARGEST_BATCH)
         runs = [batches(group, size) for group in groups]
         flat = [run for group in runs for run in group]
-        stage, pending = self._open_stage(name, flat)
+        pending = self._unfinished(stage, flat)
         bundles = batches(list(pending.values()), size // max(map(len, flat), default=1))
-        handles = self._tracked(name, _fold_runs, [(function, combine, bundle) for bundle in bundles])
-        fresh = (value for handle in handles for value in self.get(handle))
+        tasks = [(function, combine, bundle) for bundle in bundles]
+        fresh = chain.from_iterable(self._tracked(name, _fold_runs, tasks, fetch=True))
 
         def values() -> Iterator[Any]:
             for i in range(len(flat)):
@@ -144,19 +156,17 @@ class Executor(ABC):
         function: Callable[..., Any],
         groups: Sequence[Sequence[Task]],
         combine: Combine = add,
-        batch: int = 1,
+        most: int = 1,
     ) -> list[Handle]:
         """Like `reduce`, for large results such as Gram matrices, which are combined and kept on the workers.
 
-        ``batch`` tasks, a power of two, run as one. That saves sending results, and does not change the total.
+        Up to ``most`` tasks, a power of two, run as one. That saves sending results, and does not change the total.
         """
-        if batch > 1:
-            bundles = [[(function, combine, run) for run in batches(group, batch)] for group in groups]
-            return self.accumulate(name, _fold_run, bundles, combine)
-        runs = [batches(group, _LEAVES_PER_SAVE) for group in groups]
+        stage, size = self._open_stage(name, groups, most)
+        runs = [batches(batches(group, size), _LEAVES_PER_SAVE) for group in groups]
         flat = [run for group in runs for run in group]
-        stage, pending = self._open_stage(name, flat)
-        leaves = self._tracked(name, function, [task for run in pending.values() for task in run])
+        pending = self._unfinished(stage, flat)
+        leaves = self._tracked(name, _fold_run, [(function, combine, leaf) for run in pending.values() for leaf in run])
 
         def join(a: Handle, b: Handle) -> Handle:
             return self._combine(combine, a, b)
@@ -176,8 +186,10 @@ class Executor(ABC):
         """Yield each task's result, in order, as a handle for later tasks. Checkpoints leave these out."""
         return self._tracked(name, function, tasks)
 
-    def _tracked(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
-        stream = self._stream(name, function, tasks)
+    def _tracked(
+        self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool = False
+    ) -> Iterator[Any]:
+        stream = self._stream(name, function, tasks, fetch)
         if not self.progress:
             yield from stream
             return
@@ -190,12 +202,20 @@ class Executor(ABC):
                     bar.close()  # the consumer need not come back after the last result
                 yield handle
 
-    def _open_stage(self, name: str, runs: list[Sequence[Task]]) -> tuple[str, dict[int, Sequence[Task]]]:
-        """Name the next stage, and return those of its runs that the checkpoint does not hold."""
+    def _open_stage(self, name: str, groups: Sequence[Sequence[Task]], most: int) -> tuple[str, int]:
+        """Name the next stage, and choose how many of its tasks run as one: as before, if it has saved results."""
         self._n_stages += 1
-        stage = f"{self._plan_id}{self._n_stages}-{name.replace(' ', '-')}-{sum(map(len, runs))}-{len(runs)}"
+        count = sum(map(len, groups))
+        if not (count and self._can_batch(groups[0][0])):
+            most = 1
+        stem = f"{self._plan_id}{self._n_stages}-{name.replace(' ', '-')}-{count}-by"
+        saved = (1 << k for k in range(most.bit_length()) if self.checkpoint and f"{stem}{1 << k}" in self.checkpoint)
+        size = next(saved, min(most, batch_size(count, self.n_threads)))
+        return f"{stem}{size}", size
+
+    def _unfinished(self, stage: str, runs: list[Any]) -> dict[int, Any]:
         done = self.checkpoint.finished(stage) if self.checkpoint else set()
-        return stage, {i: run for i, run in enumerate(runs) if i not in done}
+        return {i: run for i, run in enumerate(runs) if i not in done}
 
     def _save(self, stage: str, number: int, value: Any) -> Any:
         if self.checkpoint:
@@ -205,17 +225,6 @@ class Executor(ABC):
     def _load(self, stage: str, number: int) -> Any:
         assert self.checkpoint
         return self.checkpoint.load(stage, number)
-
-
-def run_ahead(started: Iterable[Any], window: Callable[[], int]) -> Iterator[Any]:
-    """Yield from the lazy iterable ``started`` while staying ``window()`` items ahead."""
-    queue: deque[Any] = deque()
-    for item in started:
-        queue.append(item)
-        while len(queue) >= window():
-            yield queue.popleft()
-    while queue:
-        yield queue.popleft()
 
 
 class LocalExecutor(Executor):
@@ -241,31 +250,37 @@ class LocalExecutor(Executor):
         super().require(memory, what, remedy)
         self.n_threads = min(self.n_threads, self.memory // max(memory, 1))
 
-    @cached_property
-    def scratch(self) -> Path:
-        """A temporary folder that lasts as long as the run."""
-        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dfs-")))
-
-    def scratch_file(self, n_bytes: int) -> Path:
-        """Return a new path in the scratch folder, if its disk has room."""
-        if n_bytes > (free := shutil.disk_usage(self.scratch).free):
+    def scratch(self, n_bytes: int) -> Path:
+        """Return a new temporary folder that lasts as long as the run, if its disk has room."""
+        folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dfs-")))
+        if n_bytes > (free := shutil.disk_usage(folder).free):
             raise DfsError(
-                f"This run needs {readable_size(n_bytes)} of scratch space, but {self.scratch.parent} has "
+                f"This run needs {readable_size(n_bytes)} of scratch space, but {folder.parent} has "
                 f"{readable_size(free)} free. Set TMPDIR to a folder on a larger disk."
             )
-        return self.scratch / f"{len(list(self.scratch.iterdir()))}.blocks"
+        return folder
 
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
         return combine(a, b)
 
-    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
+    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]:
+        folder = self.scratch(n_bytes)
+        return partial(spool, folder=lambda: folder)
+
+    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
         if len(tasks) == 1 or self.n_threads == 1:
-            return (function(*task) for task in tasks)
+            yield from starmap(function, tasks)
+            return
         slots = threading.Semaphore(self.n_threads)
 
         def run(task: Task) -> Any:
             with slots, single_blas_thread():
                 return function(*task)
 
-        started = (self._pool.submit(run, task) for task in tasks)
-        return map(Future.result, run_ahead(started, lambda: 2 * self.n_threads))
+        started: deque[Future[Any]] = deque()
+        for task in tasks:
+            started.append(self._pool.submit(run, task))
+            if len(started) >= 2 * self.n_threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfs.engine.executor import Executor
+from dfs.planning.cost import Stage, Workers
 from dfs.planning.geometry import Index, Shape, as_slice, compose
 
 
 class Piece(NamedTuple):
-    """Some rows and columns, not yet read. It is cheap to send to a task, which calls `load`.
-
-    Being a tuple, it lets Dask find the futures among its arguments.
-    """
+    """Some rows and columns, not yet read. It is cheap to send to a task, which calls `load`."""
 
     read: Callable[..., np.ndarray]
     arguments: tuple[Any, ...]
@@ -31,9 +29,18 @@ class Source(ABC):
     shape: Shape
     dtype: np.dtype
 
-    @abstractmethod
     def place(self, executor: Executor) -> "Source":
         """Return the same table in a form that the executor's tasks can read. Placing twice costs nothing more."""
+        return self
+
+    def copying(self, executor: Executor) -> Stage | None:
+        """Return the cost of `place`, if it copies the table."""
+        return None
+
+    def workers(self, executor: Executor) -> Workers:
+        """Return what a plan must know of the executor, once this table is placed on it."""
+        hold_table = executor.is_cluster and (not self.streams or self.copying(executor) is not None)
+        return Workers(executor.n_threads, executor.is_cluster, hold_table)
 
     @abstractmethod
     def piece(self, rows: Index, columns: Index) -> Piece:
@@ -71,6 +78,9 @@ class View(Source):
 
     def place(self, executor: Executor) -> Source:
         return View(self.base.place(executor), self.rows, self.columns)
+
+    def copying(self, executor: Executor) -> Stage | None:
+        return self.base.copying(executor)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         return self.base.piece(compose(self.rows, rows), compose(self.columns, columns))

@@ -11,7 +11,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.source import Piece, Source
 from dfs.errors import DfsError
 from dfs.kernels import moments
-from dfs.planning.cost import statistics_stage
+from dfs.planning.cost import slab_pass_memory
 from dfs.planning.geometry import Index, Shape, as_slice, pick, spans
 
 
@@ -71,7 +71,7 @@ def measure(
     executor: Executor, source: Source, weights: np.ndarray | None = None, names: Sequence[str] | Any = None
 ) -> Table:
     """Place the source, and read it once for its column statistics. Infinite values are refused."""
-    executor.require(statistics_stage(source.shape, source.dtype.itemsize).memory, "Reading the table")
+    executor.require(slab_pass_memory(source.shape, source.dtype.itemsize), "Reading the table")
     source = source.place(executor)
     n_rows, n_columns = source.shape
     row_spans, column_spans = spans(n_rows), spans(n_columns)

@@ -21,7 +21,7 @@ from dfs.engine.session import open_executor, portable
 from dfs.engine.table import measure
 from dfs.errors import DfsError, some_of
 from dfs.estimators.parameters import check_count_or_share, draw_seed, find_columns
-from dfs.planning.cost import Stage, describe, statistics_stage
+from dfs.planning.cost import Stage, after_copying, describe, slab_pass
 from dfs.targets import Target
 
 logger = logging.getLogger(__name__)
@@ -159,7 +159,9 @@ class Selector(SelectorMixin, EngineEstimator):
             check_count_or_share("n_features_to_select", self.n_features_to_select)
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise DfsError(f"checkpoint is {self.checkpoint!r}; it must be a folder's path or URL.")
-        stages = [statistics_stage(data.source.shape, data.source.dtype.itemsize), *self._stages(executor, data)]
+        source = data.source
+        statistics = slab_pass("column statistics", source.shape, source.dtype.itemsize, source.workers(executor))
+        stages = after_copying(source.copying(executor), [statistics, *self._stages(executor, data)])
         largest = max(stages, key=lambda stage: stage.memory)
         executor.require(largest.memory, f"The stage {largest.name!r}")
         return stages

@@ -1,7 +1,6 @@
 """The F test as a selector: the usual baseline."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from dfs.engine.dataset import Dataset
@@ -9,7 +8,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.job import Job, Ranking
 from dfs.estimators.base import Selector
 from dfs.methods.f_test import f_scores
-from dfs.planning.cost import Stage, statistics_stage
+from dfs.planning.cost import Stage, slab_pass
 
 
 class FTestSelector(Selector):
@@ -37,7 +36,8 @@ class FTestSelector(Selector):
         self.verbose = verbose
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
-        return [replace(statistics_stage(data.source.shape, data.source.dtype.itemsize + 8), name="cross products")]
+        source = data.source
+        return [slab_pass("cross products", source.shape, source.dtype.itemsize + 8, source.workers(executor))]
 
     def _rank(self, job: Job) -> Ranking:
         return Ranking(f_scores(job))

@@ -9,7 +9,7 @@ from dfs.engine.job import Job, Ranking, scores_from_order
 from dfs.estimators.base import WeightedSelector
 from dfs.methods.random_cca import rank_columns
 from dfs.planning.cost import Stage
-from dfs.planning.random_cca import Plan
+from dfs.planning.random_cca_cost import stages
 
 
 class RandomCCASelector(WeightedSelector):
@@ -92,7 +92,8 @@ class RandomCCASelector(WeightedSelector):
         self.verbose = verbose
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
-        return Plan(data.source.shape, data.source.dtype.itemsize, self._count_vectors(data)).stages
+        source = data.source
+        return list(stages(source.shape, source.dtype.itemsize, self._count_vectors(data), source.workers(executor)))
 
     def _rank(self, job: Job) -> Ranking:
         return Ranking(scores_from_order(rank_columns(job)))

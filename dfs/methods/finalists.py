@@ -21,7 +21,6 @@ _RIDGE_ROWS = 40  # the linear steps' ridge, in rows' worth of evidence
 _PRIOR_PLACES, _PRIOR_POWER = 5, 0.7  # the kernel ranking's prior halves over this many places
 _SMOOTHING_COLUMNS, _SMOOTHING_RIDGE = 400, 0.3
 _TRUSTED_ROWS = 2000  # beyond this, the linear gains are sure enough to need neither prior nor smoothing
-_FEW_COLUMNS = 400
 _LEADERS, _BONUS = 12, 0.03
 
 
@@ -45,9 +44,7 @@ def order_finalists(
 ) -> np.ndarray:
     """Return the table's columns, best first."""
     n_rows, cells = table.shape[0], [slab.of(table) for slab in slabs]
-    if len(cells) == 1:
-        rule = None
-    elif rule is None:  # sums over slabs need one rule for all
+    if rule is None and len(cells) > 1:  # sums over slabs need one rule for all
         rule = Clipping(*next(executor.map("find outliers", _pilot, [(cells[0],)])))
     share = min(1.0, planning.SAMPLE_ROWS / n_rows)
     quotas = np.diff(np.round(share * np.cumsum([0, *(len(slab.places) for slab in slabs)]))).astype(int)
@@ -57,15 +54,13 @@ def order_finalists(
         for slab, quota in zip(slabs, quotas, strict=True)
     ]
     tasks = [(cell, rule, sample) for cell, sample in zip(cells, samples, strict=True)]
-    batch = planning.summing_batch(len(tasks)) if table.source.streams else 1
-    (sums,) = executor.accumulate("sum the finalists", _sums, [tasks], _join, batch)
+    (sums,) = executor.accumulate("sum the finalists", _sums, [tasks], _join, planning.SUMMED_AT_ONCE)
     (finalists,) = executor.hold("condition the finalists", _conditioned, [(sums,)])
     del sums
     n_sampled = int(next(executor.map("count rows", _count_rows, [(finalists,)])))
 
-    # A cluster's round trip takes longer than the last rounds do, so there one task runs them all.
     rounds = Elimination(carried)
-    _refine(executor.map, finalists, n_sampled, rounds, rng, _FEW_COLUMNS if executor.is_cluster else 0)
+    _refine(executor.map, finalists, n_sampled, rounds, rng, planning.refining_ends(executor.is_cluster))
     return next(executor.map("order the leaders", _finish, [(finalists, rounds, rng, n_sampled / share)]))
 
 

@@ -17,7 +17,7 @@ from dfs.methods.elimination import Elimination
 from dfs.methods.finalists import order_finalists
 from dfs.methods.slabs import Cell, Slab
 from dfs.planning import random_cca as planning
-from dfs.planning.geometry import STRIP, as_slice
+from dfs.planning.geometry import STRIP, as_slice, pick
 
 _SCREENING_KERNELS = (Kernel(sharpness=0.5, ridge=0.1, share=1),)
 
@@ -25,23 +25,27 @@ _SCREENING_KERNELS = (Kernel(sharpness=0.5, ridge=0.1, share=1),)
 def rank_columns(job: Job) -> np.ndarray:
     """Return the positions of the job's columns, best first."""
     executor, rng, rows = job.executor, np.random.default_rng(job.seed), _fitted_rows(job)
-    table, strips = job.table.select(job.columns), job.columns // STRIP
-    slabs = [Slab(index, rows.take(as_slice(index))) for index in planning.row_slabs(rng, table.shape[0])]
+    slabs = [Slab(index, rows.take(as_slice(index))) for index in planning.row_slabs(rng, job.table.shape[0])]
     del rows
 
-    rounds, rule = Elimination(np.zeros(table.shape[1])), None
-    while table.shape[1] > planning.FINALISTS:
-        saliency, limits = _screen(executor, table, strips, slabs, rng)
-        kept = rounds.cut(saliency, planning.screening_keeps(table.shape))
-        table, strips, rule = table.select(kept), strips[kept], Clipping(*limits[:, kept])
-        # Left scattered, survivors would be read many times over, or have a task hold far more than it needs.
-        if len(kept) > planning.FINALISTS or not table.source.streams:
-            strips = planning.merged_strips(strips)
-            table, slabs = _gathered(executor, table, slabs, strips)
-        elif len(np.unique(strips)) > planning.STRIPS_PER_TASK:
-            table, slabs = _gathered(executor, table, slabs, planning.merged_strips(strips, planning.STRIPS_PER_TASK))
+    table, rounds, rule = job.table.select(job.columns), Elimination(np.zeros(len(job.columns))), None
+    parts = _parts(rng, job.columns // STRIP)
+    for step in planning.screening_rounds(table.shape, table.source.workers(executor)):
+        needs_rule = step.keeps == planning.FINALISTS and len(slabs) > 1  # the finalists' slabs must share one
+        saliency, limits = _screen(executor, table, parts, slabs, needs_rule, rng)
+        kept = rounds.cut(saliency, step.keeps)
+        rule = Clipping(*limits[:, kept]) if needs_rule else None
+        table, strips = table.select(kept), planning.surviving_strips(parts, kept)
+        parts = _parts(rng, strips)
+        if step.gather:
+            table, slabs = _gathered(executor, table, slabs, planning.gathered_blocks(step, strips, parts))
     order = order_finalists(executor, table, slabs, rule, rounds.carried, rng)
     return np.concatenate([rounds.alive[order], *rounds.dropped])
+
+
+def _parts(rng: np.random.Generator, strips: np.ndarray) -> list[np.ndarray]:
+    """Return the slabs of columns for the next screening round, if there is one."""
+    return planning.column_slabs(rng, strips) if len(strips) > planning.FINALISTS else []
 
 
 def _fitted_rows(job: Job) -> Rows:
@@ -60,22 +64,27 @@ def _fitted_rows(job: Job) -> Rows:
 
 
 def _screen(
-    executor: Executor, table: Table, strips: np.ndarray, slabs: list[Slab], rng: np.random.Generator
+    executor: Executor,
+    table: Table,
+    parts: list[np.ndarray],
+    slabs: list[Slab],
+    needs_rule: bool,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return every column's saliency, and the clipping rule that the first slab of rows gave it."""
-    parts, seed = planning.column_slabs(rng, strips), int(rng.integers(2**63))
+    """Return every column's saliency and, if it is needed, the clipping rule that the first slab of rows gave it."""
+    seed = int(rng.integers(2**63))
     groups = [
-        [(slab.of(columns), (seed, i, j), j == 0, len(slabs) == 1) for j, slab in enumerate(slabs)]
+        [(slab.of(columns), (seed, i, j), needs_rule and j == 0, len(slabs) == 1) for j, slab in enumerate(slabs)]
         for i, columns in enumerate(map(table.select, parts))
     ]
-    saliency, limits = np.empty(table.shape[1]), np.empty((len(Clipping._fields), table.shape[1]))
+    saliency, limits = np.empty(table.shape[1]), np.empty((needs_rule * len(Clipping._fields), table.shape[1]))
     results = executor.reduce(f"screen {table.shape[1]} columns", _screen_slab, groups)
     for part, (linear, rest, n_row_tiles, rule) in zip(parts, results, strict=True):
         saliency[part], limits[:, part] = kernel_cca.pooled(linear, rest, n_row_tiles), rule
     return saliency, limits
 
 
-def _screen_slab(cell: Cell, seed: tuple[int, ...], is_first: bool, is_only: bool) -> tuple[Any, ...]:
+def _screen_slab(cell: Cell, seed: tuple[int, ...], gives_rule: bool, is_only: bool) -> tuple[Any, ...]:
     """Cut a slab into random tiles, and return their sums."""
     rng, (Q, F, w) = np.random.default_rng(seed), cell.rows
     Z, rule = cell.clipped()
@@ -89,19 +98,20 @@ def _screen_slab(cell: Cell, seed: tuple[int, ...], is_first: bool, is_only: boo
     rest -= np.median(rest)
     if is_only:  # no other slab adds to the loadings, so they need not travel
         linear, rest = linear[:, :0], kernel_cca.pooled(linear, rest, len(bands))
-    return linear, rest, len(bands), np.array(rule) if is_first else 0.0
+    return linear, rest, len(bands), np.array(rule) if gives_rule else 0.0
 
 
-def _gathered(executor: Executor, table: Table, slabs: list[Slab], strips: np.ndarray) -> tuple[Table, list[Slab]]:
-    """Copy the table to the workers, one block for each slab of rows and strip of columns."""
-    source, starts = table.source, np.cumsum([0, *(len(slab.places) for slab in slabs)])
-    index_at = {start: slab.places for start, slab in zip(starts.tolist(), slabs, strict=False)}
+def _gathered(
+    executor: Executor, table: Table, slabs: list[Slab], blocks: list[np.ndarray]
+) -> tuple[Table, list[Slab]]:
+    """Copy the table to the workers, one block for each slab of rows and each of ``blocks``' sets of columns."""
+    rows, columns = [slab.places for slab in slabs], np.concatenate(blocks)
+    starts, column_starts = (np.cumsum([0, *map(len, parts)])[:-1] for parts in (rows, blocks))
+    rows_at = dict(zip(starts.tolist(), rows, strict=True))
 
-    def piece(rows: range, columns: range) -> Piece:
-        return source.piece(index_at[rows.start], columns)
+    def piece(some_rows: range, some_columns: range) -> Piece:
+        return table.source.piece(rows_at[some_rows.start], pick(columns, some_columns))
 
-    cuts = starts[:-1], np.flatnonzero(np.diff(strips, prepend=-1))
-    moved = [
-        Slab(range(start, start + len(slab.places)), slab.rows) for start, slab in zip(index_at, slabs, strict=True)
-    ]
-    return replace(table, source=gather(executor, piece, table.shape, source.dtype, cuts)), moved
+    held = gather(executor, piece, table.shape, table.source.dtype, (starts, column_starts))
+    moved = [Slab(range(at, at + len(slab.places)), slab.rows) for at, slab in zip(rows_at, slabs, strict=True)]
+    return replace(table, source=held.view(columns=np.argsort(columns))), moved

@@ -1,10 +1,11 @@
 """What a run will cost, known before it starts."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dfs.errors import readable_size
-from dfs.planning.geometry import SLAB, Shape, batch_size, spans
+from dfs.planning.geometry import LARGEST_BATCH, SLAB, Shape, batch_size, spans
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,42 @@ def slab_bytes(shape: Shape, itemsize: int) -> int:
     return min(shape[0], SLAB) * min(shape[1], SLAB) * itemsize
 
 
+@dataclass(frozen=True)
+class Workers:
+    """Who runs a plan's tasks."""
+
+    n_threads: int
+    is_cluster: bool
+    hold_table: bool  # a cluster has the table in blocks, so a task gets all its input at once and cannot be a batch
+
+    def batch(self, n_units: int, most: int = LARGEST_BATCH) -> int:
+        """Return how many units of work on the table share a task."""
+        return 1 if self.hold_table else min(most, batch_size(n_units, self.n_threads))
+
+    def count_tasks(self, n_groups: int, group_size: int = 1) -> int:
+        """Return the tasks of a reduction over equal groups of units."""
+        size = self.batch(n_groups * group_size)
+        return math.ceil(n_groups * math.ceil(group_size / size) / (size // min(size, group_size)))
+
+
 def batched(n_units: int) -> int:
-    """Return the number of tasks that ``n_units`` of work become."""
-    return -(-n_units // batch_size(n_units))
+    return Workers(2, False, False).count_tasks(n_units)
 
 
-def statistics_stage(shape: Shape, itemsize: int) -> Stage:
-    """Return the cost of the pass that every method starts with."""
-    n_slabs = len(spans(shape[0])) * len(spans(shape[1]))
-    return Stage("column statistics", batched(n_slabs), 1, slab_bytes(shape, itemsize) + 20 * 2**20)
+def slab_pass_memory(shape: Shape, bytes_per_value: int) -> int:
+    """Return the peak bytes of a task that takes a few sums of a slab's columns."""
+    return slab_bytes(shape, bytes_per_value) + 20 * 2**20
+
+
+def slab_pass(name: str, shape: Shape, bytes_per_value: int, workers: Workers) -> Stage:
+    """Return the cost of reading the table once with such tasks."""
+    n_tasks = workers.count_tasks(len(spans(shape[1])), len(spans(shape[0])))
+    return Stage(name, n_tasks, 1, slab_pass_memory(shape, bytes_per_value))
+
+
+def after_copying(copying: Stage | None, stages: Sequence[Stage]) -> list[Stage]:
+    """Return a run's stages. Where the first copies the input, the others read that copy instead."""
+    return [copying, *(replace(stage, passes=0) for stage in stages)] if copying else list(stages)
 
 
 def describe(stages: Sequence[Stage], table_bytes: int) -> str:

@@ -13,6 +13,7 @@ Index = range | np.ndarray
 
 STRIP = 512  # consecutive rows or columns that are always read together; also the side of a store's chunks
 SLAB = 4096  # the most rows or columns that a task holds at once
+LARGEST_BATCH = 64
 
 
 def spans(length: int, most: int = SLAB) -> list[range]:
@@ -43,12 +44,14 @@ def batches(items: Sequence[Any] | np.ndarray, size: int) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def batch_size(n_units: int) -> int:
-    """Return how many units of work share a Dask task: a power of two.
+def batch_size(n_units: int, n_threads: int) -> int:
+    """Return how many units of work share a task: a power of two.
 
-    Four outweigh what a task costs the scheduler, and more keep a very large stage to 1,000 tasks or so.
+    Four outweigh what a task costs, where that leaves each thread several. More keep a very large stage to 1,000
+    tasks or so.
     """
-    return 1 << (max(1, min(4, n_units // 16), min(64, n_units // 512)).bit_length() - 1)
+    size = max(1, min(4, n_units // (8 * n_threads)), min(LARGEST_BATCH, n_units // max(512, 2 * n_threads)))
+    return 1 << (size.bit_length() - 1)
 
 
 def compose(outer: Index | None, inner: Index) -> Index:

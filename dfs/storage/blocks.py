@@ -26,6 +26,12 @@ def is_in_memory(array: zarr.Array) -> bool:
     return isinstance(_innermost_store(array), MemoryStore)
 
 
+def stamp(array: zarr.Array) -> str:
+    """Return the array's metadata as this process finds it in storage."""
+    found = zarr.open_array(array.store_path, zarr_format=array.metadata.zarr_format)
+    return repr((found.shape, found.chunks, found.dtype, found.attrs.asdict()))
+
+
 @dataclass(frozen=True, eq=False)
 class BlockReader:
     """Reads blocks of shape ``block`` by their position."""

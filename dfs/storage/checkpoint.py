@@ -6,6 +6,7 @@ plain arrays per result, as `STAGE/NUMBER.npz`.
 
 import io
 import logging
+import re
 import zipfile
 from typing import Any
 
@@ -14,6 +15,8 @@ import numpy as np
 from dfs.storage.locations import Location, PathLike, StorageOptions
 
 logger = logging.getLogger(__name__)
+
+_RESULT = re.compile(r"/(?P<stage>[^/]+)/(?P<number>\d+)\.npz$")
 
 
 class Checkpoint:
@@ -25,31 +28,33 @@ class Checkpoint:
             self._files = self._location.fs
             self._root = self._files._strip_protocol(self._location.path)
             self._files.makedirs(self._root, exist_ok=True)
-            self._found = self._files.find(self._root)
-        if self._found:
-            logger.info(f"Resuming from {len(self._found):,} saved results in {self._location}.")
+            found = self._files.find(self._root)
+        self._numbers: dict[str, list[int]] = {}
+        for match in filter(None, map(_RESULT.search, found)):
+            self._numbers.setdefault(match["stage"], []).append(int(match["number"]))
+        if found:
+            logger.info(f"Resuming from {len(found):,} saved results in {self._location}.")
+
+    def __contains__(self, stage: str) -> bool:
+        return stage in self._numbers
 
     def finished(self, stage: str) -> set[int]:
         """Return the numbers of the stage's results that are saved and whole."""
-        prefix = f"{self._root}/{stage}/"
-        paths = (path for path in self._found if path.startswith(prefix) and path.endswith(".npz"))
-        return {int(number) for path in paths if (number := path[len(prefix) : -4]).isdigit() and self._is_whole(path)}
+        return {number for number in self._numbers.get(stage, ()) if self._is_whole(stage, number)}
 
-    def _is_whole(self, path: str) -> bool:
+    def _is_whole(self, stage: str, number: int) -> bool:
         try:
-            self._read(path)
+            self.load(stage, number)
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, OSError):
             return False  # it is simply computed again
         return True
 
-    def _read(self, path: str) -> Any:
-        with np.load(io.BytesIO(self._files.cat_file(path)), allow_pickle=False) as saved:
-            count = int(saved["count"])
-            return saved["arr_0"] if count < 0 else tuple(saved[f"arr_{i}"] for i in range(count))
-
     def load(self, stage: str, number: int) -> Any:
         """Return a saved array or tuple of arrays."""
-        return self._read(f"{self._root}/{stage}/{number}.npz")
+        archive = io.BytesIO(self._files.cat_file(f"{self._root}/{stage}/{number}.npz"))
+        with np.load(archive, allow_pickle=False) as saved:
+            count = int(saved["count"])
+            return saved["arr_0"] if count < 0 else tuple(saved[f"arr_{i}"] for i in range(count))
 
     def save(self, stage: str, number: int, value: Any) -> None:
         """Save an array or a tuple of arrays. The archive's checksums expose a write that was cut short."""

@@ -1,18 +1,26 @@
 import operator
+import pickle
+import tempfile
 import threading
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from dfs.engine import blocks
-from dfs.engine.containers import ArraySource
+from dfs.engine.containers import ArraySource, as_dask_array
 from dfs.engine.executor import fold
 from dfs.engine.session import open_executor
+from dfs.engine.spool import spool
 from dfs.engine.threads import single_blas_thread
 from dfs.planning.geometry import batches
+from dfs.storage.checkpoint import Checkpoint
+from tests.processes import wait_until
 
 
 def bracket(a, b):
@@ -35,18 +43,66 @@ def test_reductions_keep_their_order(on_cluster, client):
         np.testing.assert_array_equal([executor.get(handle) for handle in handles], expected[:2])
 
 
+def load_all(*pieces):
+    return tuple(piece.load() for piece in pieces)
+
+
 @pytest.mark.parametrize("shape", [(30, 1100), (4200, 9)])
 @pytest.mark.parametrize("memory", [1000, 10**10])
-def test_gathered_tables_read_back_in_any_order(shape, memory):
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_gathered_tables_read_back_in_any_order_and_leave_no_file(
+    shape, memory, on_cluster, client, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    folders = client.run(lambda dask_worker: dask_worker.local_directory).values() if on_cluster else [tmp_path]
+
+    def files():
+        return [path for folder in folders for path in Path(folder).rglob("*.block")]
+
     rng = np.random.default_rng(0)
     X = rng.standard_normal(shape)
     rows, columns = (rng.permutation(length)[: length // 2] for length in shape)
-    with open_executor() as executor:
+    with open_executor(client if on_cluster else None) as executor:
         executor.memory = memory
         held = blocks.gather(executor, ArraySource(X).piece, shape, X.dtype)
-        assert isinstance(held, blocks.ScratchSource) == (memory == 1000)
-        np.testing.assert_array_equal(held.piece(rows, columns).load(), X[rows][:, columns])
-        np.testing.assert_array_equal(held.view(rows).piece(range(3, 9), range(2, 7)).load(), X[rows[3:9], 2:7])
+        assert len(files()) == (len(held.blocks) if memory == 1000 else 0)
+        pieces = held.piece(rows, columns), held.view(rows).piece(range(3, 9), range(2, 7))
+        scattered, corner = next(executor.map("read", load_all, [pieces]))
+    np.testing.assert_array_equal(scattered, X[rows][:, columns])
+    np.testing.assert_array_equal(corner, X[rows[3:9], 2:7])
+    wait_until(lambda: not files(), 20)
+
+
+def test_a_spooled_block_travels_to_disk_and_stays_in_memory_where_there_is_none(tmp_path):
+    X = np.arange(6.0).reshape(2, 3).T
+    sent = pickle.dumps(spool(X, partial(Path, tmp_path)))
+    arrived = pickle.loads(sent)
+    assert [path.stat().st_size for path in tmp_path.iterdir()] == [X.nbytes]
+    np.testing.assert_array_equal(arrived.map(), X)
+    del arrived
+    tmp_path.rmdir()
+    assert pickle.loads(sent).tolist() == X.tolist()
+
+
+@given(st.integers(1, 10**6), st.integers(1, 10**6), st.integers(1, 10**5), st.integers(1, 10**5))
+def test_a_rechunk_decodes_each_chunk_once(n_rows, n_columns, height, width):
+    array = zarr.create_array({}, shape=(n_rows, n_columns), chunks=(height, width), dtype="f4")
+    for sizes, size in zip(as_dask_array(array).chunks, array.chunks, strict=True):
+        assert all(each % size == 0 for each in sizes[:-1])
+
+
+def test_a_checkpoint_serves_any_number_of_threads(tmp_path):
+    calls = []
+
+    def counted(i):
+        calls.append(i)
+        return np.array(i)
+
+    for n_threads in (1, 16):  # on their own they would batch by four and by one
+        with open_executor() as executor, executor.saving_to(Checkpoint(tmp_path, "run")):
+            executor.n_threads = n_threads
+            assert list(executor.reduce("test", counted, [[(i,) for i in range(40)]])) == [780]
+    assert calls == list(range(40))
 
 
 def test_overlapping_runs_restore_the_blas_threads():

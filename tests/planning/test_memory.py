@@ -1,9 +1,10 @@
-"""The plans' estimates of memory and reads, against what tasks really use."""
+"""The plans' estimates of tasks, memory and reads, against what tasks really use."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
+import zarr
 
 import dfs
 from dfs.engine.dataset import open_dataset
@@ -39,7 +40,7 @@ def test_estimates_bound_the_peak_and_the_reads(name, parameters, shape, tmp_pat
     with open_executor() as executor:
         executor.n_threads, peaks, stream = 1, [], executor._stream
 
-        def measured(stage, function, tasks):
+        def measured(stage, function, tasks, fetch):
             def run(*task):
                 tracemalloc.start()
                 result = function(*task)
@@ -47,7 +48,7 @@ def test_estimates_bound_the_peak_and_the_reads(name, parameters, shape, tmp_pat
                 tracemalloc.stop()
                 return result
 
-            return stream(stage, run, tasks)
+            return stream(stage, run, tasks, fetch)
 
         executor._stream = measured
         selector = getattr(dfs, name)(scheduler=executor, random_state=0, **parameters)
@@ -55,3 +56,32 @@ def test_estimates_bound_the_peak_and_the_reads(name, parameters, shape, tmp_pat
         selector.fit(store)
     assert 1 <= max(stage.memory for stage in stages) / max(peaks) <= 3
     assert len(reads) / store.X.nchunks == pytest.approx(sum(stage.passes for stage in stages), abs=0.25)
+
+
+@pytest.mark.parametrize("shape", [(20, 70_000), (4200, 2100), (140_000, 6)])
+@pytest.mark.parametrize("where", ["threads", "cluster", "sent to a cluster"])
+def test_the_planned_tasks_are_those_that_run(shape, where, client, tmp_path):
+    X, y, _ = planted(*shape)
+    data = open_dataset(X if where == "sent to a cluster" else dfs.ingest(X, tmp_path / "s.zarr", y=y), y)
+    with open_executor(None if where == "threads" else client) as executor:
+        counts, stream, put = [], executor._stream, executor.put
+        executor._stream = lambda *stage: counts.append(len(stage[2])) or stream(*stage)
+        executor.put = lambda value: counts.append(1) or put(value)
+        selector = dfs.RandomCCASelector(scheduler=executor, random_state=0)
+        planned = [stage.tasks for stage in selector._checked_stages(executor, data)]
+        selector.fit(data)
+    assert sum(planned) == sum(counts)
+
+
+@pytest.mark.parametrize("chunks", [(1, 3000), (700, 1), (350, 1000)])
+def test_a_rechunk_is_planned_as_the_only_read(chunks, tmp_path):
+    X, y, _ = planted(700, 3000)
+    lines = dfs.RandomCCASelector().dry_run(zarr.create_array(tmp_path, data=X, chunks=chunks), y).splitlines()
+    assert lines[1].startswith("rechunk")
+    assert [line.split()[-5:-2] for line in (lines[1], lines[-1])] == [["1", "8.4", "MB"]] * 2
+
+
+def test_a_chunk_too_large_to_read_is_refused(tmp_path):
+    array = zarr.create_array(tmp_path, shape=(2000, 10**8), chunks=(2000, 10**8), dtype="f4")
+    with pytest.raises(dfs.DfsError, match=r"'rechunk.* needs 1.6 TB of memory"):
+        dfs.RandomCCASelector().fit(array, np.arange(2000) % 2)
