@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib import import_module
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 import dask
@@ -126,7 +126,7 @@ class ClusterExecutor(Executor):
         self.visible: weakref.WeakSet[Any] = weakref.WeakSet()  # sources that the workers are known to see
         self._run_id, self._numbers = uuid.uuid4().hex, count()
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
-        self._combining: deque[Future] = deque()
+        self._flow = _Flow()
         self._counted_at = 0.0
 
     def inspect(self) -> None:
@@ -215,10 +215,7 @@ class ClusterExecutor(Executor):
 
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
         (combined,) = self._submit("combine", combine, [(a, b)], priority=1)
-        # Waiting for earlier ones keeps partial sums from piling up on the workers.
-        self._combining.append(combined)
-        while len(self._combining) > self.n_threads // 4:
-            _finished(self._combining.popleft())
+        self._flow.add([combined], takes_room=False)
         return combined
 
     def _spooler(self, n_bytes: int) -> Callable[[Any], Any]:
@@ -235,24 +232,62 @@ class ClusterExecutor(Executor):
         return 3 * self.n_threads
 
     def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
-        waiting = iter(tasks)
         started: deque[Future] = deque()
-        while True:
-            while (room := self._window() - len(started)) >= min(self.n_threads, _SUBMITTED_AT_ONCE):
-                if not (some := list(islice(waiting, min(room, _SUBMITTED_AT_ONCE)))):
-                    break
-                started.extend(self._submit(name, function, some))
+        n_submitted = 0
+        while started or n_submitted < len(tasks):
+            window, left = self._window(), len(tasks) - n_submitted
+            least = min(self.n_threads, _SUBMITTED_AT_ONCE, left)
             if not started:
-                return
-            done = [_finished(started.popleft())]
-            while started and started[0].status == "finished" and len(done) < min(self.n_threads, _SUBMITTED_AT_ONCE):
-                done.append(started.popleft())
-            done = (self.client.gather(done) if fetch else done)[::-1]
-            while done:
-                yield done.pop()  # a result that has been used must not linger on its worker
+                self._flow.wait_until_at_most(window - least)
+            room = min(window - max(len(started), self._flow.count()), _SUBMITTED_AT_ONCE, left)
+            if room >= max(1, least):
+                futures = self._submit(name, function, tasks[n_submitted : n_submitted + room])
+                n_submitted += room
+                started.extend(futures)
+                self._flow.add(futures)
+                del futures  # a result that has been used must not linger on its worker
+            elif fetch:
+                yield from self.client.gather(_take_finished(started))
+            else:
+                yield started.popleft()
+
+
+def _take_finished(futures: deque[Future]) -> list[Future]:
+    """Wait for the first future, and take it with those after it that are finished too."""
+    taken = [_finished(futures.popleft())]
+    while futures and futures[0].status == "finished" and len(taken) < _SUBMITTED_AT_ONCE:
+        taken.append(futures.popleft())
+    return taken
 
 
 def _finished(future: Future) -> Future:
     if (error := future.exception()) is not None:
         raise error
     return future
+
+
+class _Flow:
+    """The tasks under way, oldest first. One that lags holds back new ones, so that results cannot pile up."""
+
+    def __init__(self) -> None:
+        self._queue: deque[tuple[Future, bool]] = deque()
+        self._count = 0
+
+    def add(self, futures: list[Future], takes_room: bool = True) -> None:
+        self._queue.extend((future, takes_room) for future in futures)
+        self._count += takes_room * len(futures)
+
+    def count(self) -> int:
+        """Return the room taken since the oldest unfinished task."""
+        while self._queue and self._queue[0][0].done():
+            self._pop()
+        return self._count
+
+    def wait_until_at_most(self, count: int) -> None:
+        while self._count > count:
+            self._pop()
+
+    def _pop(self) -> None:
+        future, takes_room = self._queue.popleft()
+        self._count -= takes_room
+        _finished(future)

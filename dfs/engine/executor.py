@@ -171,16 +171,25 @@ class Executor(ABC):
         def join(a: Handle, b: Handle) -> Handle:
             return self._combine(combine, a, b)
 
+        def save_all_but(count: int) -> None:
+            while len(unsaved) > count:
+                number, handle = unsaved.popleft()
+                self._save(stage, number, self.get(handle))
+
         def subtree(i: int) -> Handle:
             if i not in pending:
                 return self.put(self._load(stage, i))
             handle = fold(islice(leaves, len(flat[i])), join)
             if self.checkpoint:
-                self._save(stage, i, self.get(handle))
+                unsaved.append((i, handle))
+                save_all_but(self.n_threads // 2)  # waiting for the latest would leave the workers idle
             return handle
 
+        unsaved: deque[tuple[int, Handle]] = deque()
         subtrees = map(subtree, range(len(flat)))
-        return [fold(islice(subtrees, len(group)), join) for group in runs]
+        totals = [fold(islice(subtrees, len(group)), join) for group in runs]
+        save_all_but(0)
+        return totals
 
     def hold(self, name: str, function: Callable[..., Any], tasks: Sequence[Task]) -> Iterator[Handle]:
         """Yield each task's result, in order, as a handle for later tasks. Checkpoints leave these out."""

@@ -36,6 +36,13 @@ def open_executor(scheduler: Any = None, progress: bool = False) -> Iterator[Exe
             yield cluster.connect(scheduler, progress, cleanup)
 
 
+@contextmanager
+def inline_executor() -> Iterator[Executor]:
+    """Yield an executor that runs every task on the calling thread, for work that is itself one task."""
+    with ExitStack() as cleanup:
+        yield LocalExecutor(1, usable_memory(), False, cleanup)
+
+
 def portable(scheduler: Any) -> Any:
     """Return ``scheduler`` in a form that can be pickled: the address of a client or cluster."""
     if isinstance(scheduler, Executor):

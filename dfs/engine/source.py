@@ -82,6 +82,13 @@ class View(Source):
     def copying(self, executor: Executor) -> Stage | None:
         return self.base.copying(executor)
 
+    def view(self, rows: Index | None = None, columns: Index | None = None) -> Source:
+        # One view of the base, so that a task which is sent it is not sent every index of this one.
+        return self.base.view(
+            self.rows if rows is None else compose(self.rows, rows),
+            self.columns if columns is None else compose(self.columns, columns),
+        )
+
     def piece(self, rows: Index, columns: Index) -> Piece:
         return self.base.piece(compose(self.rows, rows), compose(self.columns, columns))
 

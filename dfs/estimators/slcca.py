@@ -174,7 +174,9 @@ class SLCCASelector(WeightedSelector):
             spectral=model.ridge == 0 or model.pca_components is not None,
             lfda_class=int(np.bincount(data.target.values).max()) if self.projection == "lfda" else 0,
         )
-        plan = make_plan(request, executor.task_memory, executor.n_threads)
+        plan = make_plan(
+            request, executor.task_memory, executor.n_threads, not data.source.workers(executor).hold_table
+        )
         if request.lfda_class:
             remedy = "use fewer rows or projection='fda': LFDA compares all pairs of rows within a class"
         else:

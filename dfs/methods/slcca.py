@@ -1,6 +1,6 @@
 """SLCCA: sum the columns' saliency over the blocks of every partition (Özkaptan 2014, fig. 3.3)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement, islice
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dfs.engine.executor import Executor
+from dfs.engine.session import inline_executor
 from dfs.engine.source import Piece, take
 from dfs.engine.table import Table
 from dfs.kernels import blas, cca
@@ -34,16 +35,30 @@ class Run:
     def saliency(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each column's summed saliency, the blocks that it was in, and every block's correlations."""
         self.executor.follow(self.plan)
-        solve = {"gram": self._gram, "triangle": self._triangle, "direct": self._direct, "dual": self._dual}
         total, draws, correlations = np.zeros(self.table.shape[1]), np.zeros(self.table.shape[1], np.int64), []
-        sections = self.plan.sections()
+        sections, solve = self.plan.sections(), self._apart if self.plan.whole_sections else self._together
         while wave := list(islice(sections, self.plan.wave)):
-            for columns, saliency, found in solve[self.plan.formulation](wave):
-                np.add.at(total, columns, saliency)
-                correlations.append(found)
-            for section in wave:
+            for section, (saliency, found) in zip(wave, solve(wave), strict=True):
+                total[section.columns] += saliency
                 draws[section.columns] += (section.labels < section.n_blocks).sum(axis=0)
+                correlations.append(found)
         return total, draws, np.vstack(correlations)
+
+    def _together(self, wave: list[Section]) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """Return each section's saliency and correlations, spreading every step over tasks."""
+        solve = {"gram": self._gram, "triangle": self._triangle, "direct": self._direct, "dual": self._dual}
+        totals = [np.zeros(len(section.columns)) for section in wave]
+        correlations: list[list[np.ndarray]] = [[] for _ in wave]
+        for i, places, saliency, found in solve[self.plan.formulation](wave):
+            np.add.at(totals[i], places, saliency)
+            correlations[i].append(found)
+        return zip(totals, map(np.vstack, correlations), strict=True)
+
+    def _apart(self, wave: list[Section]) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """Return the same from one task for each section."""
+        shared = self.executor.put(self.rows), self.plan, self.model, self.solver
+        tasks = [(s.labels, s.n_labels, self.table.select(s.columns), *shared) for s in wave]
+        return self.executor.map("solve sections", _solve_section, tasks)
 
     def _dual(self, wave: list[Section]) -> Iterator[Result]:
         return solve_dual_sections(self.executor, self.table, self.rows, self.plan, self.model, wave)
@@ -94,7 +109,15 @@ class Run:
         shares = [(i, blocks) for i, section in enumerate(wave) for blocks in batches(list(section.blocks()), size)]
         results = self.executor.map("solve blocks", partial(_summarise, function), [task(*share) for share in shares])
         for (i, blocks), (saliency, correlations) in zip(shares, results, strict=True):
-            yield wave[i].columns[np.concatenate(blocks)], saliency, correlations
+            yield i, np.concatenate(blocks), saliency, correlations
+
+
+def _solve_section(labels: np.ndarray, n_blocks: int, table: Table, *run: Any) -> tuple[np.ndarray, np.ndarray]:
+    with inline_executor() as executor:
+        (result,) = Run(executor, table, *run)._together(
+            [Section(np.arange(table.shape[1]), labels, n_blocks, n_blocks)]
+        )
+    return result
 
 
 def _summarise(solve: Callable[..., Iterator[cca.Solution]], *arguments: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,8 @@ from dfs.methods.conditioning import Bases
 from dfs.planning.geometry import batches, pick, spans
 from dfs.planning.slcca import Plan, Section, runs_of
 
-Result = tuple[np.ndarray, np.ndarray, np.ndarray]  # some columns, their saliency, and some blocks' correlations
+# A section's number, some places in it, their saliency, and some blocks' correlations.
+Result = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 
 
 def solve_dual_sections(
@@ -30,11 +31,11 @@ def solve_dual_sections(
     ]
     for start in range(0, max(len(section.labels) for section in wave), plan.iterations_per_map):
         turns = [
-            (section, pieces, labels)
-            for section, pieces in zip(wave, slabs, strict=True)
-            if len(labels := section.labels[start : start + plan.iterations_per_map])
+            (i, pieces, labels)
+            for i, pieces in enumerate(slabs)
+            if len(labels := wave[i].labels[start : start + plan.iterations_per_map])
         ]
-        passes = [(s, pieces, some) for s, pieces, labels in turns for some in batches(labels, plan.depth)]
+        passes = [(wave[i], pieces, some) for i, pieces, labels in turns for some in batches(labels, plan.depth)]
         groups = [
             [
                 ([(pieces[span], some[:, span.start : span.stop]) for span in run], shared_rows, section.n_labels)
@@ -59,8 +60,9 @@ def solve_dual_sections(
             shared = executor.put((np.ascontiguousarray(np.moveaxis(duals, 2, 0)), ties))
             maps += [(piece, labels[:, span.start : span.stop], shared) for span, piece in pieces.items()]
         saliencies = executor.map("map back", _map_back, maps)
-        for (section, pieces, _), (*_, correlations) in zip(turns, solved, strict=True):
-            yield section.columns, np.concatenate(list(islice(saliencies, len(pieces)))), np.vstack(list(correlations))
+        for (i, pieces, _), (*_, correlations) in zip(turns, solved, strict=True):
+            saliency = np.concatenate(list(islice(saliencies, len(pieces))))
+            yield i, np.arange(len(saliency)), saliency, np.vstack(list(correlations))
 
 
 def _kernels(slabs: list[tuple[Piece, np.ndarray]], rows: Bases, n_labels: int) -> np.ndarray:

@@ -18,6 +18,7 @@ _ITERATIONS_PER_DRAW = 10
 _CELL_COST = 80  # adding one cell's product to a block costs as much as multiplying this many more columns
 _DUAL_BYTES = 64 * 2**20  # the most dual weights that one pass maps back to the columns
 _OVERHEAD = 20 * 2**20
+_SECTIONS_PER_THREAD = 4  # from here on, whole sections keep every thread busy
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,7 @@ class Plan:
     depth: int = 1  # dual: the iterations that one pass serves
     holds_section: bool = False  # direct: whether a section is read once and kept
     wave: int = 1  # the sections under way at once
+    whole_sections: bool = False  # whether one task does all the work of a section
 
     @property
     def n_iterations(self) -> int:
@@ -134,12 +136,13 @@ class Plan:
         rows, n_leaves, copies = min(n, SLAB), len(runs_of(spans(n))), 5 if request.spectral else 1
         solves = math.ceil(n_blocks / blocks_per_task(min(n, b)))
         # A strip that two sections share is read by both.
-        share = 1 if self.n_sections == 1 else min(self.n_sections, 1 + 2 * STRIP / w)
+        share = 1 + (self.n_sections - 1) * min(1, STRIP / p)
         if self.formulation == "gram":
             panels = spans(w, PANEL)
             side, n_tiles = max(map(len, panels)), len(panels) * (len(panels) + 1) // 2
             leaf = rows * side * (read + 8 * (len(panels) > 1)) + 8 * side * (side + c) * min(2, len(panels))
             tiles = 4 * w * (w + side) + 8 * w * c
+            kept = tiles + 8 * side**2 * (n_leaves - 1).bit_length()
             costs = [
                 (
                     "Gram matrices",
@@ -151,6 +154,7 @@ class Plan:
             ]
         elif self.formulation == "triangle":
             leaf = rows * (w + c) * (read + 16) + 16 * (w + c) ** 2
+            kept = 8 * (w + c) ** 2 * len(spans(n)).bit_length()
             costs = [
                 ("triangular factors", n_reads * len(spans(n)), len(draws) * share, max(leaf, 48 * (w + c) ** 2)),
                 ("solve blocks", solves, 0, 8 * w * (w + 4 * b)),
@@ -161,6 +165,7 @@ class Plan:
             slabs = spans(w, self.dual_width)
             duals = min(self.iterations_per_map, draws[0]) * self._section_labels * c * 8
             leaf = sums + 12 * n * n + n * width * read
+            kept = sums * (math.ceil(draws[0] / self.depth) + (len(slabs) - 1).bit_length()) + duals * n
             costs = [
                 (
                     "kernel matrices",
@@ -177,7 +182,7 @@ class Plan:
                 ),
             ]
         else:
-            work = n * b * (read + 16) + 8 * copies * min(n, b) ** 2
+            work, kept = n * b * (read + 16) + 8 * copies * min(n, b) ** 2, 0
             if request.lfda_class:
                 from dfs.kernels.lfda import lfda_memory
 
@@ -186,6 +191,9 @@ class Plan:
                 costs = [("solve blocks", n_reads + solves, len(draws) * share, work + n * w * read)]
             else:
                 costs = [("solve blocks", solves, n_blocks * min(1 / self.n_sections, STRIP * b / p), work)]
+        if self.whole_sections:  # the task also keeps what its steps pass on
+            *_, shares, peaks = zip(*costs, strict=True)
+            costs = [("solve sections", n_reads, sum(shares), max(peaks) + kept + 8 * n * c)]
         return [Stage(name, tasks, passes, memory + _OVERHEAD) for name, tasks, passes, memory in costs]
 
     @property
@@ -230,7 +238,7 @@ def _sections_for(n_partitions: int, n_columns: int) -> int:
     return max(1, min(n_partitions // 2, math.ceil(n_columns / SLAB)))
 
 
-def make_plan(request: Request, memory: int, n_threads: int) -> Plan:
+def make_plan(request: Request, memory: int, n_threads: int, streams: bool = True) -> Plan:
     """Return the fastest plan whose tasks fit ``memory``, or else the smallest.
 
     If no plan with the partitions asked for fits, their number is raised: Özkaptan's "future work".
@@ -246,4 +254,9 @@ def make_plan(request: Request, memory: int, n_threads: int) -> Plan:
             n_sections = math.ceil(p / width)
             layouts.append((max(asked, 2 * n_sections), n_sections))
     plans = [plan for layout in layouts if layout[0] <= p for plan in _candidates(request, *layout, max(2, n_threads))]
-    return next((plan for plan in plans if plan.memory <= memory), None) or min(plans, key=lambda plan: plan.memory)
+    plan = next((plan for plan in plans if plan.memory <= memory), None) or min(plans, key=lambda plan: plan.memory)
+    if streams and plan.n_sections >= _SECTIONS_PER_THREAD * n_threads:
+        # Spread over tasks, so many sections would keep a scheduler busier than its workers.
+        whole = replace(plan, whole_sections=True, wave=max(plan.n_sections, SLAB))
+        return whole if whole.memory <= memory else plan
+    return plan

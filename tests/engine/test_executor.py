@@ -65,7 +65,7 @@ def test_gathered_tables_read_back_in_any_order_and_leave_no_file(
     with open_executor(client if on_cluster else None) as executor:
         executor.memory = memory
         held = blocks.gather(executor, ArraySource(X).piece, shape, X.dtype)
-        assert len(files()) == (len(held.blocks) if memory == 1000 else 0)
+        wait_until(lambda: len(files()) == (len(held.blocks) if memory == 1000 else 0), 20)
         pieces = held.piece(rows, columns), held.view(rows).piece(range(3, 9), range(2, 7))
         scattered, corner = next(executor.map("read", load_all, [pieces]))
     np.testing.assert_array_equal(scattered, X[rows][:, columns])

@@ -2,6 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.preprocessing import scale
 from statsmodels.multivariate.cancorr import CanCorr
 
@@ -95,6 +96,18 @@ def test_wide_tables_agree_across_slabs_and_sections(n_partitions, formulation, 
     selector, plan, blocks = fit(X, y, n_partitions=n_partitions, n_iterations=13)
     assert (plan.formulation, plan.n_sections) == (formulation, n_sections)
     assert_close(selector.scores_, naive.slcca(scale(X), T, blocks, dual_ridge))
+
+
+@pytest.mark.parametrize("parameters", [{"n_partitions": 18}, {"n_partitions": 18, **PUBLISHED}])
+def test_whole_sections_as_tasks_give_what_their_separate_steps_do(parameters, client, tmp_path):
+    X, y, _ = problem(20, 33_000, "classes")
+    store, selector = dfs.ingest(X, tmp_path / "s.zarr", y=y), dfs.SLCCASelector(random_state=0, **parameters)
+    selector.set_params(n_iterations=2, exclude=[7], scheduler=client)
+    assert "solve sections" in selector.dry_run(store)
+    assert "solve sections" not in selector.dry_run(X, y)  # the workers would hold X
+    whole, separate = clone(selector).fit(store), selector.fit(X, y)
+    np.testing.assert_array_equal(whole.scores_, separate.scores_)
+    np.testing.assert_array_equal(whole.correlations_, separate.correlations_)
 
 
 @pytest.mark.parametrize("holds_section", [False, True])

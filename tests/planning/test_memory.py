@@ -28,6 +28,7 @@ def size_of(value):
         ("RandomCCASelector", {}, (8200, 1000)),
         ("RandomCCASelector", {}, (4200, 2600)),
         ("SLCCASelector", {"n_iterations": 4}, (900, 9000)),
+        ("SLCCASelector", {"n_iterations": 2, "n_partitions": 8}, (700, 16_000)),
         ("SLCCASelector", {"n_iterations": 2}, (8200, 1200)),
         ("SLCCASelector", {"n_iterations": 1, **PUBLISHED}, (8200, 700)),
         ("SLCCASelector", {"n_iterations": 1, **PUBLISHED}, (400, 9000)),
