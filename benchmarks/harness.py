@@ -1,7 +1,9 @@
 """What the benchmarks share: timing, tables, synthetic stores and a small cluster."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 
 import numpy as np
 
@@ -65,6 +67,12 @@ def cluster(n_workers=2, memory="750MB"):
         Client(local, set_as_default=False) as client,
     ):
         yield client
+
+
+def in_new_process(function, *arguments):
+    """Call a function where nothing that ran before adds to the memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def peak_memory():

@@ -1,124 +1,112 @@
-"""Project RandomCCASelector on a 1.1 TB table and 200 workers, without running it.
+"""Project a terabyte on 200 workers, without the data and without the arithmetic. Linux only.
 
-    python -m benchmarks.projection
+    python -m benchmarks.projection [--shapes wide tall square] [--selectors NAME...] [--terabytes 1]
 
-The real code plans the run and builds every task. One task per stage is run and timed, on a store whose chunks
-repeat, and its result stands in for the others'. A sample of each stage's tasks goes, emptied of work, through a real
-scheduler, to time what a task costs the scheduler and the client. Storage is assumed to keep up with the workers.
+A real client fits a zarr array that has no chunks, through a real scheduler, on real Dask workers whose tasks only
+sleep (see `benchmarks.emulation`). So the tasks, their order and what they cost the scheduler and client are measured,
+and the workers' share is projected. Each worker is assumed to read 1 GB/s; slower storage leaves the scheduler idler.
 """
 
-import pickle
+import argparse
+import os
 import tempfile
 import time
-from contextlib import ExitStack
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import zarr
+from distributed import Client, SchedulerPlugin
 
-from benchmarks.harness import header, row, size
-from dfs.engine.containers import ZarrSource
-from dfs.engine.dataset import Dataset
-from dfs.engine.executor import LocalExecutor
-from dfs.engine.job import Job
+import dfs
+from benchmarks.harness import header, in_new_process, peak_memory, row, size
 from dfs.engine.session import open_executor
-from dfs.engine.table import measure
-from dfs.methods.random_cca import rank_columns
-from dfs.planning.geometry import SLAB, STRIP, batch_size
-from dfs.storage.blocks import BlockReader
-from dfs.targets import encode_target
 from tests.processes import Processes
 
-SHAPE, N_WORKERS, SAMPLE = (2**18, 2**20), 200, 100
-ROUND_TRIP = 0.005  # seconds allowed for each task of the small last stages
+N_WORKERS, MEMORY, BYTES_PER_SECOND = 200, "2GB", 1e9
 
 
-class Repeating(BlockReader):
-    def __call__(self, at):
-        return super().__call__(tuple(number % (SLAB // STRIP) for number in at))
+def shapes(terabytes):
+    """Return the three 12 GB shapes of `benchmarks.scale`, grown alike both ways."""
+    factor = (terabytes * 1000 / 12) ** 0.5
+    short, long, side = (int(float(f"{length * factor:.2g}")) for length in (2000, 1_500_000, 50_000))
+    return {"wide": (short, long), "tall": (long, short), "square": (side, side)}
 
 
-def repeating_source(folder):
-    codec = zarr.codecs.Crc32cCodec()
-    array = zarr.create_array(folder, shape=SHAPE, chunks=(STRIP, STRIP), dtype="f4", compressors=codec)
-    array[:SLAB, :SLAB] = np.random.default_rng(0).standard_normal((SLAB, SLAB))
-    source = ZarrSource(array)
-    source._reader = Repeating(array, array.chunks)
-    return source
+class Watch:
+    """Adds up each kind of stage's tasks, and its seconds of wall clock, scheduler and client."""
+
+    def __init__(self, executor):
+        self.client, self.totals = executor.client, defaultdict(lambda: np.zeros(4))
+        self.stage, self.clocks, self._submit = "client alone", self._clocks(), executor._submit
+        executor._submit = self.submit
+
+    def _clocks(self):
+        return np.array([0, time.perf_counter(), self.client.run_on_scheduler(time.process_time), time.process_time()])
+
+    def enter(self, stage):
+        if stage != self.stage:
+            clocks = self._clocks()
+            self.totals[self.stage] += clocks - self.clocks
+            self.stage, self.clocks = stage, clocks
+
+    def submit(self, name, function, tasks, priority=0):
+        if name != "combine":
+            self.enter("the finalists" if name.split()[0] in ("condition", "count", "refine", "order") else name)
+        self.totals[self.stage][0] += len(tasks)
+        return self._submit(name, function, tasks, priority)
 
 
-class Rehearsal(LocalExecutor):
-    def __init__(self, cleanup):
-        super().__init__(1, 2**62, False, cleanup)
-        self.stages, self.working = [], 0.0
+def project(name, shape):
+    class GraphSize(SchedulerPlugin):  # nested, so that it travels by value
+        most = 0
 
-    def _batch_size(self, tasks):
-        return batch_size(len(tasks))
+        def update_graph(self, scheduler, **_):
+            self.most = max(self.most, len(scheduler.tasks))
 
-    def _combine(self, combine, a, b):
-        start = time.perf_counter()
-        combined = combine(a, b)
-        self.working += time.perf_counter() - start
-        return combined
-
-    def _stream(self, name, function, tasks):
-        start = time.perf_counter()
-        results = [function(*tasks[0])]
-        seconds = time.perf_counter() - start
-        if name == "gather":  # blocks differ in width
-            results = [np.resize(results[0], tuple(map(len, piece.arguments[3:5]))) for (piece,) in tasks]
-        elif len(tasks) < 100:
-            results += [function(*task) for task in tasks[1:]]
-        self.working += time.perf_counter() - start
-        self.stages.append((name, len(tasks), seconds, tasks[:SAMPLE], results[0]))
-        return (results[i % len(results)] for i in range(len(tasks)))
-
-
-def idle(n_bytes, *task):
-    return np.zeros(n_bytes, np.uint8)
+    with tempfile.TemporaryDirectory() as folder, Processes(Path(folder), {"PYTHONPATH": os.getcwd()}) as processes:
+        X = zarr.create_array(f"{folder}/X", shape=shape, chunks=(512, 512), dtype="f4")
+        y, address = np.random.default_rng(0).standard_normal(shape[0]), processes.scheduler().address
+        processes.start("-m", "benchmarks.emulation", address, N_WORKERS, MEMORY, BYTES_PER_SECOND)
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(N_WORKERS, 300)
+            client.register_plugin(GraphSize(), name="size")
+            with open_executor(client) as executor:
+                selector = getattr(dfs, name)(scheduler=executor, random_state=0)
+                watch = Watch(executor)
+                selector.fit(X, y)
+                watch.enter("")
+            one = list(client.nthreads())[:1]
+            (busy,) = client.run(lambda: __import__("benchmarks.emulation").emulation.busy, workers=one).values()
+            graph = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.plugins["size"].most)
+            peaks = client.run_on_scheduler(peak_memory) // 10**6, peak_memory() // 10**6
+    return dict(watch.totals), busy, graph, peaks
 
 
-def overheads(executor, tasks, n_bytes):
-    """Return the CPU seconds that one such task costs the client and the scheduler."""
-
-    def clocks():
-        return np.array([time.process_time(), executor.client.run_on_scheduler(time.process_time)])
-
-    before = clocks()
-    for handle in executor.hold("rehearsal", idle, [(n_bytes, *task) for task in tasks]):
-        executor.get(handle)
-    return (clocks() - before) / len(tasks)
+def shares(totals, busy):
+    tasks, wall, scheduler, client = totals
+    return (
+        f"{tasks:,.0f}",
+        f"{wall:.1f}",
+        *(f"{seconds / wall:.0%}" for seconds in (busy / N_WORKERS, scheduler, client)),
+    )
 
 
-def main(folder, cleanup):
-    rehearsal, source = Rehearsal(cleanup), repeating_source(folder / "X")
-    data = Dataset(source, encode_target(np.random.default_rng(0).standard_normal(SHAPE[0])))
-    start = time.perf_counter()
-    table = measure(rehearsal, source)
-    rank_columns(Job(rehearsal, data, table, np.arange(SHAPE[1]), np.arange(0), seed=0))
-    planning = time.perf_counter() - start - rehearsal.working
-
-    processes = cleanup.enter_context(Processes(folder))
-    address = processes.scheduler().address
-    processes.worker(address)
-    executor = cleanup.enter_context(open_executor(address))
-    print(f"Projection for {size(SHAPE)} float32 values on {N_WORKERS} single-threaded workers")
-    header("Stage", "Tasks", "Task s", "Task MB", "Stage s", "Workers busy", "Scheduler busy", "Client busy")
-    total = planning
-    wide = [stage for stage in rehearsal.stages if stage[1] >= N_WORKERS]
-    for name, count, seconds, tasks, result in wide:
-        client, scheduler = count * overheads(executor, tasks, 0 if name == "gather" else len(pickle.dumps(result)))
-        wall = max(-(-count // N_WORKERS) * seconds, client, scheduler)
-        shares = (f"{share / wall:.0%}" for share in (count * seconds / N_WORKERS, scheduler, client))
-        row(name, f"{count:,}", seconds, len(pickle.dumps(tasks[0])) / 1e6, wall, *shares)
-        total += wall
-    narrow = [stage for stage in rehearsal.stages if stage[1] < N_WORKERS]
-    rest = sum(seconds + count * ROUND_TRIP for _, count, seconds, *_ in narrow)
-    row("the finalists' stages", f"{sum(stage[1] for stage in narrow):,}", "", "", rest, "", "", "")
-    row("building tasks, merging results", "", "", "", planning, "", "", "100%")
-    row("total", f"{sum(stage[1] for stage in rehearsal.stages):,}", "", "", total + rest, "", "", "")
+def main(options):
+    columns = ("Tasks", "Seconds", "Workers busy", "Scheduler busy", "Client busy")
+    header("Table", "Selector", *columns, "Most tasks known at once", "Scheduler MB", "Client MB")
+    for name in options.selectors:
+        for shape in map(shapes(options.terabytes).get, options.shapes):
+            stages, busy, graph, peaks = in_new_process(project, name, shape)
+            row(size(shape), name, *shares(sum(stages.values()), busy.total()), f"{graph:,}", *peaks)
+            for stage, totals in stages.items() if options.stages else ():
+                row("", stage, *shares(totals, busy[f"dfs_{stage.replace(' ', '_')}"]), "", "", "")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as place, ExitStack() as stack:
-        main(Path(place), stack)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--shapes", nargs="+", default=["wide", "tall", "square"])
+    parser.add_argument("--selectors", nargs="+", default=["RandomCCASelector", "SLCCASelector"])
+    parser.add_argument("--terabytes", type=float, default=1)
+    parser.add_argument("--stages", action="store_true", help="add a row for each stage, up to the next one's start")
+    main(parser.parse_args())

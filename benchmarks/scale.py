@@ -10,8 +10,6 @@ FOLDER needs room for one store. Bytes are counted where dfs or zarr reads a fil
 import argparse
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +18,7 @@ from zarr.storage import LocalStore
 
 import dfs
 from benchmarks import harness
-from benchmarks.harness import best_time, cluster, header, planted_store, row, size, table
+from benchmarks.harness import best_time, cluster, header, in_new_process, planted_store, row, size, table
 
 SELECTORS = ("RandomCCASelector", "SLCCASelector")
 
@@ -65,12 +63,6 @@ def size_on_disk(folder):
 def warm_up(client):
     for name in SELECTORS:
         getattr(dfs, name)(scheduler=client).fit(*table(50, 50))
-
-
-def in_new_process(function, *arguments):
-    """Call a function where nothing that ran before adds to the memory."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def rank_large(name, path, planted):
