@@ -29,6 +29,6 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
         check_destination(destination)
     ranking = read_ranking(ranking_path, storage_options)
     with opened_input(paths, options, need_target=False) as store:
-        dataset = selected(store, ranking, k)
-        export(dataset, destination)
-    click.echo(f"Wrote {dataset.X.shape[0]:,} rows x {dataset.X.shape[1]:,} features to {destination}", err=True)
+        contents = selected(store, ranking, k)
+        export(contents, destination)
+    click.echo(f"Wrote {contents.X.shape[0]:,} rows x {contents.X.shape[1]:,} features to {destination}", err=True)

@@ -16,9 +16,9 @@ from dfs.ingestion.features import features_of
 from dfs.ingestion.formats import read_source
 from dfs.ingestion.names import matching
 from dfs.ingestion.outcomes import stored_groups, stored_target, tasks_of
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.roles import assign_roles, missing_target, name_rows
-from dfs.ingestion.table import Table
 from dfs.storage.contents import Contents
 from dfs.storage.locations import Location, PathLike, StorageOptions
 from dfs.storage.publish import check_destination
@@ -135,10 +135,10 @@ def ingest(
             task = data.default_task
         joint, tasks = tasks_of(roles.targets, task, must_decide=need_target is not False)
         targets = {name: stored_target(column, tasks[name]) for name, column in roles.targets.items()}
-        dataset = Contents(X, names, targets, tasks, joint, data.sample_ids, notes=data.notes)
+        contents = Contents(X, names, targets, tasks, joint, data.sample_ids, notes=data.notes)
         for name, column in roles.groups.items():
-            dataset.groups_name, dataset.groups = name, stored_groups(column)
-        return write_store(dataset, location)
+            contents.groups_name, contents.groups = name, stored_groups(column)
+        return write_store(contents, location)
 
 
 def _sources(source: Any) -> list[Any]:
@@ -157,7 +157,7 @@ def _could_be_names(target: Any) -> bool:
     )
 
 
-def _are_labels(target: Any, data: Table) -> bool:
+def _are_labels(target: Any, data: RawTable) -> bool:
     """Tell a list of text labels from a list of column names."""
     return (
         isinstance(target, list | tuple) and len(target) == data.n_rows > 1 and not matching(target[:2], data.all_names)
@@ -179,7 +179,7 @@ def _scratch_folder(location: Location) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(prefix="dfs-scratch-", dir=parent)
 
 
-def _read_data(source: Any, feature_names: Sequence[str] | None, request: Request) -> Table:
+def _read_data(source: Any, feature_names: Sequence[str] | None, request: Request) -> RawTable:
     table = read_source(source, request)
     if not table.n_rows:
         raise DfsError(f"{table.source} has no rows of data.")
@@ -191,7 +191,7 @@ def _read_data(source: Any, feature_names: Sequence[str] | None, request: Reques
     return table
 
 
-def _vector(values: Any, data: Table, what: str) -> tuple[str, Column]:
+def _vector(values: Any, data: RawTable, what: str) -> tuple[str, Column]:
     columns = columns_of(values, data.n_rows, what)
     if len(columns) != 1:
         raise DfsError(f"{what} has shape {np.shape(values)}; give one value per sample.")

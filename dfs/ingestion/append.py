@@ -9,11 +9,11 @@ from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column, Levels
 from dfs.ingestion.matrices import Remapped, Stacked
 from dfs.ingestion.names import fold, refuse_repeats
-from dfs.ingestion.table import Table
+from dfs.ingestion.raw_table import RawTable
 from dfs.storage.contents import Matrix
 
 
-def appended(tables: Sequence[Table]) -> Table:
+def appended(tables: Sequence[RawTable]) -> RawTable:
     """Return the rows of all the tables, under the column names of the first. Each must know its sample ids."""
     first = tables[0]
     if len(tables) == 1:
@@ -43,14 +43,14 @@ def appended(tables: Sequence[Table]) -> Table:
     )
 
 
-def _sample_ids(table: Table) -> np.ndarray:
+def _sample_ids(table: RawTable) -> np.ndarray:
     """Rows without names take their file's, as when openSMILE writes one file per clip."""
     if table.sample_ids is None or (table.sample_ids == "unknown").all():
         return np.full(table.n_rows, table.source, dtype=object)
     return table.sample_ids
 
 
-def _positions(first: Table, table: Table) -> np.ndarray:
+def _positions(first: RawTable, table: RawTable) -> np.ndarray:
     """Return where each column of ``first`` is in ``table``, or -1 for an absent one that is not needed."""
     if table.names == first.names:
         return np.arange(len(first.names))
@@ -70,7 +70,7 @@ def _positions(first: Table, table: Table) -> np.ndarray:
     return positions
 
 
-def _recoded(table: Table, positions: np.ndarray, levels: dict[int, Levels]) -> Matrix:
+def _recoded(table: RawTable, positions: np.ndarray, levels: dict[int, Levels]) -> Matrix:
     """Return the table's values in the common column order, with the common codes of text."""
     lookups = {}
     for column, common in levels.items():

@@ -10,14 +10,14 @@ from dfs.ingestion import limits
 from dfs.ingestion.columns import Levels
 from dfs.ingestion.matrices import Remapped
 from dfs.ingestion.names import refuse_repeats
-from dfs.ingestion.table import DATES, FREE_TEXT, UNNAMED_AND_EMPTY, Table
+from dfs.ingestion.raw_table import DATES, FREE_TEXT, UNNAMED_AND_EMPTY, RawTable
 from dfs.storage.contents import Matrix
 
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d{4}-\d\d|(\d+ days? )?\d+:\d\d.*|\d+ days?")
 _NUMBER_AS_TEXT = re.compile(r"[-+($€£¥<>~ ]*\.?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?\s*[-%€$£)]?")
 
 
-def features_of(table: Table, taken: Collection[int]) -> tuple[Matrix, list[str]]:
+def features_of(table: RawTable, taken: Collection[int]) -> tuple[Matrix, list[str]]:
     """Return the features and their names: every usable column that has not been ``taken`` for another role."""
     for column in sorted(table.levels.keys() - table.left_out.keys() - set(taken)):
         if reason := _why_not_categories(table, column):
@@ -50,7 +50,7 @@ def features_of(table: Table, taken: Collection[int]) -> tuple[Matrix, list[str]
     return Remapped(table.values, sources, lookups), names
 
 
-def _why_not_categories(table: Table, column: int) -> str | None:
+def _why_not_categories(table: RawTable, column: int) -> str | None:
     levels, name = table.levels[column], table.names[column]
     if not levels.codes:
         return "empty"
@@ -74,7 +74,7 @@ def _holds_dates(levels: Levels) -> bool:
     return all(_DATE.fullmatch(text) for text in levels.codes)
 
 
-def refuse_numbers_as_text(table: Table, column: int) -> None:
+def refuse_numbers_as_text(table: RawTable, column: int) -> None:
     """Refuse a column of percentages, amounts and the like, which must not quietly become categories."""
     levels = table.levels[column]
     numbers = {text: levels.counts[code] for text, code in levels.codes.items() if _NUMBER_AS_TEXT.fullmatch(text)}
@@ -87,7 +87,7 @@ def refuse_numbers_as_text(table: Table, column: int) -> None:
         )
 
 
-def _indicators(table: Table, column: int) -> dict[str, np.ndarray]:
+def _indicators(table: RawTable, column: int) -> dict[str, np.ndarray]:
     """Return, for each category, its indicator's value for each code and then for a missing value."""
     spellings = table.spellings(column)
     categories = spellings if table.levels[column].declared else sorted(set(spellings))
@@ -99,7 +99,7 @@ def _indicators(table: Table, column: int) -> dict[str, np.ndarray]:
     }
 
 
-def _describe_left_out(table: Table, taken: Collection[int]) -> list[str]:
+def _describe_left_out(table: RawTable, taken: Collection[int]) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for column, reason in sorted(table.left_out.items()):
         if column not in taken and reason != UNNAMED_AND_EMPTY:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from dfs.errors import DfsError
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import read_array, read_store, read_zarr
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import Table
 from dfs.ingestion.text_file import TextFile
 from dfs.storage.locations import Location, PathLike
 from dfs.storage.store import UNFINISHED, Store, is_store, open_store
@@ -34,7 +34,7 @@ _PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine"}
 _SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
 
 
-def read_source(source: Any, request: Request) -> Table:
+def read_source(source: Any, request: Request) -> RawTable:
     """Read a path, a URL or a container in memory."""
     if isinstance(source, Store):
         return read_store(source, request)
@@ -62,7 +62,7 @@ def _reader(name: str) -> Any:
     return getattr(import_module(f"dfs.ingestion.readers.{module}"), function)
 
 
-def _read_path(path: PathLike, request: Request) -> Table:
+def _read_path(path: PathLike, request: Request) -> RawTable:
     location = Location.of(path, request.storage_options)
     source = os.fspath(path) if location.is_local else str(location)
     suffix = os.path.splitext(source.rstrip("/"))[1].lower()
@@ -92,7 +92,7 @@ def _read_path(path: PathLike, request: Request) -> Table:
         ) from error
 
 
-def _read_folder(location: Location, request: Request) -> Table:
+def _read_folder(location: Location, request: Request) -> RawTable:
     if is_store(location.path, location.options) or location.fs.exists((location / UNFINISHED).path):
         return read_store(open_store(location.path, location.options), request)
     if not any(location.fs.exists((location / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):

@@ -8,20 +8,20 @@ import numpy as np
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
 from dfs.ingestion.names import fold, matching
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import Table
 
 _SUFFIXES = re.compile(r"(\.(wav|flac|mp[34]|ogg|opus|m4a|aiff?|sph|avi|png|jpe?g|tiff?|cel|bam|[ct]sv|txt|arff|gz))+$")
 Path = tuple[str, ...]
 
 
-def name_columns(labels: Table, excluded: Collection[int], request: Request) -> list[int]:
+def name_columns(labels: RawTable, excluded: Collection[int], request: Request) -> list[int]:
     """Return the columns of the labels that could hold the sample names."""
     asked = [column for column in matching(request.ids, labels.names) if column in labels.levels]
     return asked or [column for column in sorted(labels.levels) if column not in excluded]
 
 
-def label_rows(data: Table, labels: Table, keys: Sequence[int], columns: Sequence[Column]) -> np.ndarray:
+def label_rows(data: RawTable, labels: RawTable, keys: Sequence[int], columns: Sequence[Column]) -> np.ndarray:
     """Return the row of ``labels`` for each row of ``data``, or -1.
 
     ``keys`` are the columns that may hold the names; the one that matches most rows is used. Rows of labels with the

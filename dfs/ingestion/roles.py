@@ -10,8 +10,8 @@ from dfs.ingestion.columns import Column
 from dfs.ingestion.features import refuse_numbers_as_text
 from dfs.ingestion.labels import label_rows, name_columns
 from dfs.ingestion.names import matching, refuse_repeats
+from dfs.ingestion.raw_table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, RawTable
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, Table
 from dfs.storage.contents import GROUPS
 
 _LIKELY_TARGET = re.compile(
@@ -26,7 +26,7 @@ class Roles:
     taken: set[int] = field(default_factory=set)  # The data's columns among them.
 
 
-def name_rows(table: Table, request: Request) -> None:
+def name_rows(table: RawTable, request: Request) -> None:
     """Set the table's sample ids from the column asked for, or else from the likeliest."""
     asked = matching(request.ids, table.all_names)[:1]
     if not asked and table.sample_ids is None:
@@ -40,7 +40,7 @@ def name_rows(table: Table, request: Request) -> None:
             table.left_out[position] = IDENTIFIERS
 
 
-def assign_roles(data: Table, labels: Table | None, request: Request, *, default_target: bool) -> Roles:
+def assign_roles(data: RawTable, labels: RawTable | None, request: Request, *, default_target: bool) -> Roles:
     """Find the targets and groups, in the labels first and then in the data."""
     tables = [data] if labels is None else [labels, data]
     for option in ("drop", "categorical", "ids"):
@@ -73,7 +73,7 @@ def assign_roles(data: Table, labels: Table | None, request: Request, *, default
     return roles
 
 
-def _find(pattern: str, tables: Sequence[Table], option: str) -> list[tuple[Table, int]]:
+def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[tuple[RawTable, int]]:
     for table in tables:
         if found := matching([pattern], table.all_names):
             return [(table, column) for column in found]
@@ -84,7 +84,7 @@ def _find(pattern: str, tables: Sequence[Table], option: str) -> list[tuple[Tabl
     raise DfsError(" ".join([f"--{option} {pattern!r} matches no column of {sources}.", hint, *tables[0].notes]))
 
 
-def _default_targets(data: Table, labels: Table | None, label_groups: list[int]) -> list[tuple[Table, int]]:
+def _default_targets(data: RawTable, labels: RawTable | None, label_groups: list[int]) -> list[tuple[RawTable, int]]:
     """Return the labels' only other column, or else what a format takes for its target."""
     if labels is not None:
         others = set(range(len(labels.all_names))) - labels.left_out.keys() - set(label_groups)
@@ -95,10 +95,10 @@ def _default_targets(data: Table, labels: Table | None, label_groups: list[int])
 
 
 def _read(
-    data: Table,
-    labels: Table | None,
-    targets: list[tuple[Table, int]],
-    groups: list[tuple[Table, int]],
+    data: RawTable,
+    labels: RawTable | None,
+    targets: list[tuple[RawTable, int]],
+    groups: list[tuple[RawTable, int]],
     request: Request,
 ) -> list[Column]:
     """Return the targets and then the groups, with one value for each row of the data."""
@@ -127,7 +127,7 @@ def _read(
     return [found[table is data, column] for table, column in targets + groups]
 
 
-def missing_target(table: Table) -> DfsError:
+def missing_target(table: RawTable) -> DfsError:
     how = "Name it with --target, or join it from another file with --labels."
     return DfsError(
         " ".join(
@@ -136,7 +136,7 @@ def missing_target(table: Table) -> DfsError:
     )
 
 
-def _suggest_targets(table: Table) -> str:
+def _suggest_targets(table: RawTable) -> str:
     names = table.all_names
     usable = [
         column for column in range(len(names)) if table.left_out.get(column) not in (IDENTIFIERS, DATES, FREE_TEXT)

@@ -1,4 +1,4 @@
-"""From the cells of a text file to a Table: which columns hold numbers, and their values."""
+"""From the cells of a text file to a RawTable: which columns hold numbers, and their values."""
 
 import os
 from collections import deque
@@ -14,9 +14,9 @@ from dfs.ingestion.cells import Cells
 from dfs.ingestion.columns import Levels
 from dfs.ingestion.names import fold, matching, tidy
 from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
+from dfs.ingestion.raw_table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
-from dfs.ingestion.table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, Table
 from dfs.ingestion.text_file import Line, TextFile, blocks_of
 from dfs.storage.spreadsheet import unescape
 
@@ -40,7 +40,7 @@ class Layout:
     left_out: dict[int, str] = field(default_factory=dict)
 
 
-def read_text_table(layout: Layout, request: Request) -> Table:
+def read_text_table(layout: Layout, request: Request) -> RawTable:
     """Read all rows. A column of undeclared type holds text if it has more words than numbers."""
     first = next(blocks_of(layout.rows()), None)
     if first is None:
@@ -205,11 +205,11 @@ class _Reading:
             f"{self.layout.file.source}, line {line}, column {column + 1} ({self.names[column]!r}): {problem}"
         )
 
-    def table(self) -> Table:
+    def table(self) -> RawTable:
         empty = np.flatnonzero(self.undecided & (self.n_numbers + self.n_words == 0)).tolist()
         left_out = dict.fromkeys(empty, "empty") if self.request.transpose else {}  # Such as a blank description.
         left_out |= {column: UNNAMED_AND_EMPTY for column in empty if not self.names[column]}
         left_out |= dict.fromkeys(self.naming, IDENTIFIERS) | self.left_out
         names = [name or ("" if column in left_out else f"x{column}") for column, name in enumerate(self.names)]
         values = self.spool.finish(self.width)
-        return Table(self.layout.file.source, names, values, self.levels, left_out=left_out, from_text=True)
+        return RawTable(self.layout.file.source, names, values, self.levels, left_out=left_out, from_text=True)

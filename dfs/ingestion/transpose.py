@@ -10,11 +10,11 @@ from dfs.ingestion.columns import Column
 from dfs.ingestion.matrices import Remapped, Transposed
 from dfs.ingestion.names import matching, numbered
 from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
+from dfs.ingestion.raw_table import UNNAMED_AND_EMPTY, RawTable
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import UNNAMED_AND_EMPTY, Table
 
 
-def transposed(table: Table, request: Request, label_rows: Sequence[list[str]] = (), decimal: str = ".") -> Table:
+def transposed(table: RawTable, request: Request, label_rows: Sequence[list[str]] = (), decimal: str = ".") -> RawTable:
     """Make each numeric column a sample. The id column, the index or the first text column names the features.
 
     ``label_rows`` are rows of text that were held back because they hold a target or the groups.
@@ -32,7 +32,7 @@ def transposed(table: Table, request: Request, label_rows: Sequence[list[str]] =
     unused = sorted((table.levels.keys() | table.left_out.keys()) - set(naming))
     unused = [column for column in unused if table.left_out.get(column) != UNNAMED_AND_EMPTY]
     notes = [f"Left out (not samples): {some_of(table.names[column] for column in unused)}"] if unused else []
-    return Table(
+    return RawTable(
         table.source,
         names,
         Transposed(Remapped(table.values, samples)),

@@ -1,11 +1,12 @@
 """A table ready to be written, to a store or to a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from dfs.planning.geometry import batches
 from dfs.targets import Task
 
 TILE_CELLS = 2**22
@@ -30,9 +31,9 @@ class Matrix:
         return np.concatenate([self.read(rows, distinct) for rows in slices(self.shape[0], step)])[:, order]
 
 
-def slices(length: int, step: int) -> Iterator[slice]:
-    """Cut ``range(length)`` into slices of ``step``."""
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+def slices(length: int, step: int) -> list[slice]:
+    """Return the batches of ``range(length)`` as slices, which index arrays without a copy."""
+    return [slice(run.start, run.stop) for run in batches(range(length), step)]
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Writing a dataset as a store or as a table, by the output's suffix, a block of rows at a time."""
+"""Writing contents as a store or as a table, by the output's suffix, a block of rows at a time."""
 
 import gzip
 import io
@@ -10,12 +10,13 @@ from typing import IO, Any
 import numpy as np
 
 from dfs.errors import DfsError
+from dfs.planning.geometry import STRIP
 from dfs.storage.atomic import atomic_output
 from dfs.storage.contents import GROUPS, Contents, slices
 from dfs.storage.locations import Location
 from dfs.storage.spreadsheet import text_cell
 from dfs.storage.store import is_present
-from dfs.storage.writer import CHUNK, write_store
+from dfs.storage.writer import write_store
 
 _BLOCK_CELLS = 2**23
 _STORE_SUFFIXES = ("", ".zarr")
@@ -32,36 +33,36 @@ def table_suffix(location: Location) -> str | None:
     return suffix
 
 
-def export(dataset: Contents, location: Location) -> None:
+def export(contents: Contents, location: Location) -> None:
     """Write the sample names, the features, the groups and the targets, in that order."""
     suffix = table_suffix(location)
     if suffix is None:
-        write_store(dataset, location)
+        write_store(contents, location)
         return
     with atomic_output(location.path, "wb", location.options) as file:
         if suffix == ".parquet":
-            _write_parquet(_Rows(dataset), file)
+            _write_parquet(_Rows(contents), file)
             return
         with (
             gzip.GzipFile("", "wb", 6, file) if suffix.endswith(".gz") else nullcontext(file) as binary,
             io.TextIOWrapper(binary, encoding="utf-8", newline="") as text,
         ):
             if suffix.startswith(".arff"):
-                _write_arff(_Rows(dataset), text)
+                _write_arff(_Rows(contents), text)
             else:
-                _write_delimited(_Rows(dataset), text, "\t" if suffix.startswith(".tsv") else ",")
+                _write_delimited(_Rows(contents), text, "\t" if suffix.startswith(".tsv") else ",")
 
 
 class _Rows:
-    """A dataset as one table: ``before`` and ``after`` are the columns on either side of the features."""
+    """The contents as one table: ``before`` and ``after`` are the columns on either side of the features."""
 
-    def __init__(self, dataset: Contents) -> None:
-        self.dataset = dataset
-        self.before = [] if dataset.sample_ids is None else [dataset.sample_ids]
-        self.after = ([] if dataset.groups is None else [dataset.groups]) + list(dataset.targets.values())
-        self.names = [*dataset.feature_names, *dataset.targets]
-        if dataset.groups is not None:
-            self.names.insert(dataset.X.shape[1], self._unused(GROUPS))
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self.before = [] if contents.sample_ids is None else [contents.sample_ids]
+        self.after = ([] if contents.groups is None else [contents.groups]) + list(contents.targets.values())
+        self.names = [*contents.feature_names, *contents.targets]
+        if contents.groups is not None:
+            self.names.insert(contents.X.shape[1], self._unused(GROUPS))
         if self.before:
             self.names.insert(0, self._unused("name"))
 
@@ -69,10 +70,10 @@ class _Rows:
         return self._unused(f"{name}_") if name in self.names else name
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        n_rows, width = self.dataset.X.shape
+        n_rows, width = self.contents.X.shape
         step = max(1, min(_BLOCK_CELLS // width, 2**17))
-        for rows in slices(n_rows, step - step % CHUNK or step):
-            yield rows, self.dataset.X.read(rows, np.arange(width))
+        for rows in slices(n_rows, step - step % STRIP or step):
+            yield rows, self.contents.X.read(rows, np.arange(width))
 
     def cells(self, quote: Callable[[str], str], missing: str) -> Iterator[list[str]]:
         """Yield each row as text."""
@@ -106,10 +107,12 @@ def _write_arff(table: _Rows, file: IO[str]) -> None:
         classes = np.unique(values[is_present(values)]).tolist()
         return "{" + ",".join(_cell(each, quote, "?") for each in classes) + "}"
 
-    dataset = table.dataset
-    kinds = ["string"] * len(table.before) + ["numeric"] * dataset.X.shape[1]
-    kinds += [] if dataset.groups is None else [kind(dataset.groups, is_classes=False)]
-    kinds += [kind(values, dataset.target_tasks[name] == "classification") for name, values in dataset.targets.items()]
+    contents = table.contents
+    kinds = ["string"] * len(table.before) + ["numeric"] * contents.X.shape[1]
+    kinds += [] if contents.groups is None else [kind(contents.groups, is_classes=False)]
+    kinds += [
+        kind(values, contents.target_tasks[name] == "classification") for name, values in contents.targets.items()
+    ]
     file.write("@relation dfs_selection\n\n")
     file.writelines(f"@attribute {quote(name)} {each}\n" for name, each in zip(table.names, kinds, strict=True))
     file.write("\n@data\n")
@@ -129,7 +132,7 @@ def _write_parquet(table: _Rows, file: IO[bytes]) -> None:
 
     def batches() -> Iterator[Any]:
         for rows, block in table.blocks():
-            features = [pa.array(column) for column in block.T.astype(table.dataset.X.dtype, order="C")]
+            features = [pa.array(column) for column in block.T.astype(table.contents.X.dtype, order="C")]
             yield pa.record_batch(side(table.before, rows) + features + side(table.after, rows), table.names)
 
     first = next(rest := batches())

@@ -14,23 +14,23 @@ from zarr.abc.store import Store as ZarrStore
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from dfs.errors import DfsError
+from dfs.planning.geometry import STRIP
 from dfs.storage.checked import EVERY_CHUNK_WRITTEN
 from dfs.storage.contents import TILE_CELLS, Contents, Matrix, slices
 from dfs.storage.locations import Location
 from dfs.storage.publish import publishing
 from dfs.storage.store import FORMAT_VERSION, Store, open_store
 
-CHUNK = 512
 _VECTOR_CHUNK = 2**16
 _LARGEST_TILE_CELLS = 2**24
 
 
-def write_store(dataset: Contents, location: Location) -> Store:
-    """Write ``dataset`` in bounded memory. The store appears, or replaces an older one, only once complete."""
+def write_store(contents: Contents, location: Location) -> Store:
+    """Write ``contents`` in bounded memory. The store appears, or replaces an older one, only once complete."""
     with publishing(location) as building:
         store = building.zarr_store(read_only=False)
-        shapes = {"X": list(dataset.X.shape)}
-        for name, values in _vectors(dataset).items():
+        shapes = {"X": list(contents.X.shape)}
+        for name, values in _vectors(contents).items():
             dimensions = ("feature",) if name == "feature_names" else ("sample", "target")[: values.ndim]
             chunks = (min(len(values), _VECTOR_CHUNK), *values.shape[1:])
             dtype = values.dtype if values.dtype.kind in "biuf" else str
@@ -40,22 +40,22 @@ def write_store(dataset: Contents, location: Location) -> Store:
             "format_version": FORMAT_VERSION,
             "identity": str(uuid.uuid4()),
             "arrays": shapes,
-            "task": dataset.task,
-            "targets": [{"name": name, "task": dataset.target_tasks.get(name)} for name in dataset.targets],
-            "groups_name": dataset.groups_name,
-            "n_missing": _write_features(store, dataset),
-            "notes": dataset.notes,
+            "task": contents.task,
+            "targets": [{"name": name, "task": contents.target_tasks.get(name)} for name in contents.targets],
+            "groups_name": contents.groups_name,
+            "n_missing": _write_features(store, contents),
+            "notes": contents.notes,
         }
         zarr.open_group(store, mode="r+", zarr_format=3).update_attributes({"dfs": description})
     return open_store(location.path, location.options)
 
 
-def _vectors(dataset: Contents) -> dict[str, np.ndarray]:
-    targets = list(dataset.targets.values())
+def _vectors(contents: Contents) -> dict[str, np.ndarray]:
+    targets = list(contents.targets.values())
     vectors = {
-        "feature_names": np.asarray(dataset.feature_names, dtype=object),
-        "sample_ids": dataset.sample_ids,
-        "groups": dataset.groups,
+        "feature_names": np.asarray(contents.feature_names, dtype=object),
+        "sample_ids": contents.sample_ids,
+        "groups": contents.groups,
     }
     if len(targets) == 1:
         vectors["y"] = targets[0]
@@ -91,16 +91,16 @@ def _create(
     )
 
 
-def _write_features(store: ZarrStore, dataset: Contents) -> int:
+def _write_features(store: ZarrStore, contents: Contents) -> int:
     """Write X in tiles of whole chunks, so that each chunk has one writer, and count its missing values."""
-    X = dataset.X
+    X = contents.X
     n_rows, n_columns = X.shape
-    chunks = (min(n_rows, CHUNK), min(n_columns, CHUNK))
+    chunks = (min(n_rows, STRIP), min(n_columns, STRIP))
     array = _create(store, "X", X.shape, chunks, X.dtype, ("sample", "feature"), compress=_is_sparse(X))
     height, width = _tile_shape(X)
 
     def write_chunk(top: int, left: int, tile: np.ndarray, place: tuple[slice, slice]) -> None:
-        array.set_block_selection(((top + place[0].start) // CHUNK, (left + place[1].start) // CHUNK), tile[place])
+        array.set_block_selection(((top + place[0].start) // STRIP, (left + place[1].start) // STRIP), tile[place])
 
     def write_tile(tile: tuple[slice, slice]) -> int:
         rows, columns = tile
@@ -109,11 +109,11 @@ def _write_features(store: ZarrStore, dataset: Contents) -> int:
         if n_missing and np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise DfsError(
-                f"Feature {str(dataset.feature_names[columns.start + column])!r} is infinite in row "
+                f"Feature {str(contents.feature_names[columns.start + column])!r} is infinite in row "
                 f"{rows.start + row} (counting from 0). Replace the value, make it missing, or drop the column."
             )
         # A chunk at a time: after one failure zarr would go on writing the others behind the clean-up.
-        places = product(slices(values.shape[0], CHUNK), slices(values.shape[1], CHUNK))
+        places = product(slices(values.shape[0], STRIP), slices(values.shape[1], STRIP))
         list(writers.map(partial(write_chunk, rows.start, columns.start, values), places))
         return int(n_missing)
 
@@ -125,15 +125,15 @@ def _write_features(store: ZarrStore, dataset: Contents) -> int:
 
 def _is_sparse(X: Matrix) -> bool:
     """Tell whether X is mostly zeros. Anything else compresses too little to repay slower reads."""
-    row, column = (max(0, length // 2 - CHUNK // 2) for length in X.shape)
-    middle = X.read(slice(row, min(row + CHUNK, X.shape[0])), np.arange(column, min(column + CHUNK, X.shape[1])))
+    row, column = (max(0, length // 2 - STRIP // 2) for length in X.shape)
+    middle = X.read(slice(row, min(row + STRIP, X.shape[0])), np.arange(column, min(column + STRIP, X.shape[1])))
     return bool((middle == 0).mean() > 0.75)
 
 
 def _tile_shape(X: Matrix) -> tuple[int, int]:
     """Return whole chunks that cover the source's grain where memory allows, so that little is decoded twice."""
-    height, width = (math.ceil(min(grain, length) / CHUNK) for grain, length in zip(X.grain, X.shape, strict=True))
-    usual, largest = TILE_CELLS // CHUNK**2, _LARGEST_TILE_CELLS // CHUNK**2
-    width = min(max(width, usual // height), largest, math.ceil(X.shape[1] / CHUNK))
-    height = min(max(height, usual // width), largest * CHUNK // min(width * CHUNK, X.shape[1]))
-    return height * CHUNK, width * CHUNK
+    height, width = (math.ceil(min(grain, length) / STRIP) for grain, length in zip(X.grain, X.shape, strict=True))
+    usual, largest = TILE_CELLS // STRIP**2, _LARGEST_TILE_CELLS // STRIP**2
+    width = min(max(width, usual // height), largest, math.ceil(X.shape[1] / STRIP))
+    height = min(max(height, usual // width), largest * STRIP // min(width * STRIP, X.shape[1]))
+    return height * STRIP, width * STRIP

@@ -48,7 +48,7 @@ def test_arrays(ingest, tmp_path, make):
 
 
 def test_many_tiles_lose_nothing(ingest, monkeypatch):
-    monkeypatch.setattr("dfs.storage.writer.CHUNK", 64)
+    monkeypatch.setattr("dfs.storage.writer.STRIP", 64)
     monkeypatch.setattr("dfs.storage.writer.TILE_CELLS", 64 * 128)
     assert_array_equal(ingest(X, transpose=True, drop="x7").X[:], np.delete(X.T, 7, axis=1))
 

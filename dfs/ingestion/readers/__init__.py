@@ -1,1 +1,1 @@
-"""One reader per format. Each turns a file or a container into a Table."""
+"""One reader per format. Each turns a file or a container into a RawTable."""

@@ -14,8 +14,8 @@ from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.cells import Cells, split_exactly, split_quickly
 from dfs.ingestion.names import tidy
+from dfs.ingestion.raw_table import DATES, RawTable
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import DATES, Table
 from dfs.ingestion.text_file import Line, TextFile
 from dfs.ingestion.text_table import Layout, read_text_table
 
@@ -28,7 +28,7 @@ _WEIGHT = re.compile(r",\s*\{[-+.\deE ]+\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def read_arff(file: TextFile, request: Request) -> Table:
+def read_arff(file: TextFile, request: Request) -> RawTable:
     if request.transpose:
         raise DfsError(f"{file.source} is ARFF, whose rows are always samples. Leave out --transpose.")
     reader = _Reader(file)

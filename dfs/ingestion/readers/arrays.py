@@ -13,9 +13,9 @@ from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, columns_of
 from dfs.ingestion.matrices import ArrayMatrix, Transposed
 from dfs.ingestion.names import matching, numbered
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import RawFile
-from dfs.ingestion.table import Table
 from dfs.storage.checked import checked, is_zarr_array, open_arrays
 from dfs.storage.contents import Matrix
 from dfs.storage.locations import Location
@@ -40,14 +40,14 @@ def as_matrix(array: Any, source: str) -> Matrix:
     return ArrayMatrix(array, source)
 
 
-def read_array(array: Any, source: str, request: Request) -> Table:
+def read_array(array: Any, source: str, request: Request) -> RawTable:
     matrix = as_matrix(array, source)
     matrix = Transposed(matrix) if request.transpose else matrix
     limits.check_shape(source, matrix.shape[1], matrix.shape[0])
-    return Table(source, numbered(matrix.shape[1]), matrix)
+    return RawTable(source, numbered(matrix.shape[1]), matrix)
 
 
-def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) -> Table:
+def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) -> RawTable:
     """Find the features among named arrays. Those with one entry per row can be targets or groups."""
     key = _matrix_key(arrays, source, request)
     table = read_array(arrays[key], source, request)
@@ -110,13 +110,13 @@ def _open_npy(path: str) -> Any:
     return RawFile(path, array.dtype, array.shape, array.offset)
 
 
-def read_npy(path: str, source: str, request: Request) -> Table:
+def read_npy(path: str, source: str, request: Request) -> RawTable:
     array = _open_npy(path)
     if array is None:
         raise DfsError(f"{source} {_PICKLED}")
     if request.is_labels:
         vectors = columns_of(_load(array), array.shape[0], "y")
-        return Table(
+        return RawTable(
             source,
             [],
             ArrayMatrix(np.empty((array.shape[0], 0)), source),
@@ -132,7 +132,7 @@ def read_npy(path: str, source: str, request: Request) -> Table:
     return read_array(array, source, request)
 
 
-def read_npz(path: str, source: str, request: Request) -> Table:
+def read_npz(path: str, source: str, request: Request) -> RawTable:
     limits.check_archive(source, path)
     arrays = {}
     with zipfile.ZipFile(path) as archive:
@@ -153,7 +153,7 @@ def read_npz(path: str, source: str, request: Request) -> Table:
     return table
 
 
-def read_mat(path: str, source: str, request: Request) -> Table:
+def read_mat(path: str, source: str, request: Request) -> RawTable:
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import matfile_version
 
@@ -173,13 +173,13 @@ def read_mat(path: str, source: str, request: Request) -> Table:
     return read_named_arrays(arrays, source, request)
 
 
-def read_zarr(location: Location, request: Request) -> Table:
+def read_zarr(location: Location, request: Request) -> RawTable:
     with location.explaining("read"):
         found = open_arrays(location)
         return (read_named_arrays if isinstance(found, dict) else read_array)(found, str(location), request)
 
 
-def read_store(store: Store, request: Request) -> Table:
+def read_store(store: Store, request: Request) -> RawTable:
     if request.transpose:
         raise DfsError(f"{store.location} is a store, whose rows are always samples. Leave out --transpose.")
     table = read_array(store.X, str(store.location), request)

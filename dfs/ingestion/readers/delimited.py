@@ -11,9 +11,9 @@ from dfs.ingestion import limits
 from dfs.ingestion.cells import Cells, split_exactly, split_quickly
 from dfs.ingestion.names import matching, tidy
 from dfs.ingestion.numbers import decimal_mark
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.header import find_header
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import Table
 from dfs.ingestion.text_file import Line, TextFile
 from dfs.ingestion.text_table import Layout, read_text_table
 from dfs.ingestion.transpose import transposed
@@ -24,7 +24,7 @@ _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 2**19
 
 
-def read_delimited(file: TextFile, request: Request) -> Table:
+def read_delimited(file: TextFile, request: Request) -> RawTable:
     reader = _Reader(file, request)
     table = read_text_table(Layout(file, reader.header.names, reader.rows, reader.split, reader.decimal), request)
     table.untyped = True
@@ -136,7 +136,7 @@ class _Reader:
                 self.last_row = number, text
                 yield self.last_row
 
-    def refuse_totals(self, table: Table) -> None:
+    def refuse_totals(self, table: RawTable) -> None:
         number, text = self.last_row
         totals = _TOTALS.match(text)
         # A class may be called "average" too, but then other rows have it.

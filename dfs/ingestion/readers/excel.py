@@ -6,13 +6,13 @@ from typing import Any
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.names import matching
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.delimited import read_delimited
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import Table
 from dfs.ingestion.text_file import TextFile
 
 
-def read_excel(path: str, source: str, request: Request) -> Table:
+def read_excel(path: str, source: str, request: Request) -> RawTable:
     from python_calamine import CalamineWorkbook
 
     limits.check_archive(source, path)

@@ -13,16 +13,16 @@ from dfs.ingestion import limits
 from dfs.ingestion.columns import NUMERIC_OBJECTS, Column, Levels, as_text
 from dfs.ingestion.matrices import exact_floats
 from dfs.ingestion.names import matching, tidy
+from dfs.ingestion.raw_table import DATES, DROPPED, IDENTIFIERS, RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
-from dfs.ingestion.table import DATES, DROPPED, IDENTIFIERS, Table
 from dfs.ingestion.transpose import transposed
 from dfs.storage.contents import TILE_CELLS, slices
 
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
 
-def read_parquet(path: str, source: str, request: Request) -> Table:
+def read_parquet(path: str, source: str, request: Request) -> RawTable:
     import pyarrow.parquet
 
     if os.path.isdir(path):
@@ -36,7 +36,7 @@ def read_parquet(path: str, source: str, request: Request) -> Table:
     return _read_batches(map(_from_arrow, batches), source, request)
 
 
-def read_frame(frame: Any, source: str, request: Request) -> Table:
+def read_frame(frame: Any, source: str, request: Request) -> RawTable:
     return _read_batches(_batches(frame), source, request)
 
 
@@ -62,7 +62,7 @@ def _batches(frame: Any) -> Iterator[pd.DataFrame]:
         yield from map(_from_arrow, table.to_batches(_batch_rows(table.num_columns)))
 
 
-def _read_batches(batches: Iterable[pd.DataFrame], source: str, request: Request) -> Table:
+def _read_batches(batches: Iterable[pd.DataFrame], source: str, request: Request) -> RawTable:
     filled = (batch for batch in batches if batch.size)
     first = next(filled, None)
     if first is None:
@@ -72,7 +72,7 @@ def _read_batches(batches: Iterable[pd.DataFrame], source: str, request: Request
     for batch in chain([first], filled):
         spool.append(reader.encode(batch))
         indexes.append(batch.index)
-    table = Table(
+    table = RawTable(
         source, reader.names, spool.finish(len(reader.names)), reader.levels, reader.integers, reader.left_out
     )
     if not all(isinstance(index, pd.RangeIndex) for index in indexes):

@@ -11,9 +11,9 @@ import numpy as np
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
 from dfs.ingestion.matrices import Transposed, exact_floats, float_type
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import as_matrix, read_array, read_named_arrays
 from dfs.ingestion.request import Request
-from dfs.ingestion.table import Table
 from dfs.storage.contents import Matrix
 
 
@@ -41,7 +41,7 @@ class _CompressedRows(Matrix):
         return exact_floats(block[:, columns].toarray(), lambda column: f"Column {columns[column]}")
 
 
-def read_hdf5(path: str, source: str, request: Request) -> Table:
+def read_hdf5(path: str, source: str, request: Request) -> RawTable:
     file = request.open_files.enter_context(h5py.File(path, "r"))
     if "obs" in file and "var" in file:
         return _read_anndata(file, source, request)
@@ -76,7 +76,7 @@ def _matlab_array(node: Any, source: str) -> Any:
     return node[...].T if 1 in node.shape else Transposed(as_matrix(node, source))
 
 
-def _read_anndata(file: h5py.File, source: str, request: Request) -> Table:
+def _read_anndata(file: h5py.File, source: str, request: Request) -> RawTable:
     layers = ["X"] * ("X" in file) + list(file.get("layers", ()))
     key = request.key or "X"
     if key not in layers:

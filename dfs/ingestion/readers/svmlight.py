@@ -9,13 +9,13 @@ from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column
 from dfs.ingestion.matrices import Remapped
+from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
-from dfs.ingestion.table import Table
 from dfs.ingestion.text_file import Line, TextFile, blocks_of
 
 
-def read_svmlight(file: TextFile, request: Request) -> Table:
+def read_svmlight(file: TextFile, request: Request) -> RawTable:
     """Features are named by their index in the file, which counts from 1 unless an index 0 occurs."""
     if request.transpose:
         raise DfsError(f"{file.source} is svmlight, whose rows are always samples. Leave out --transpose.")
@@ -27,7 +27,7 @@ def read_svmlight(file: TextFile, request: Request) -> Table:
         spool.append(X)
         labels.append(y)
         queries.append(query)
-    table = Table(
+    table = RawTable(
         file.source,
         [str(index) for index in range(first, width)],
         Remapped(spool.finish(width), np.arange(first, width)),

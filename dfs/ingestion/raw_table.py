@@ -20,7 +20,7 @@ _ALWAYS_CATEGORIES = 20
 
 
 @dataclass
-class Table:
+class RawTable:
     """Columns are known by their position in ``names`` and ``values``."""
 
     source: str
