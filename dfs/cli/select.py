@@ -17,7 +17,7 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
     """Write the best features, best first, with the sample names, groups and targets."""
     from dfs.ingestion.selection import selected
     from dfs.ranking_file import read_ranking
-    from dfs.storage.export import export, table_suffix
+    from dfs.storage.export import export, output_format
     from dfs.storage.locations import Location
     from dfs.storage.outputs import check_harmless
     from dfs.storage.publish import check_destination
@@ -25,7 +25,7 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
     storage_options = options.get("storage_options")
     destination = Location.of(output, storage_options)
     check_harmless(destination, [*paths, ranking_path, options.get("labels")])
-    if table_suffix(destination) is None:
+    if output_format(destination) == ".zarr":
         check_destination(destination)
     ranking = read_ranking(ranking_path, storage_options)
     with opened_input(paths, options, need_target=False) as store:

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 
-from fsspec.compression import compr
 from tqdm import tqdm
 
 from dfs.errors import DfsError
 from dfs.ingestion import limits
+from dfs.storage.locations import through_codec
 
 Line = tuple[int, str]  # Its number, from 1, and its text.
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 BLOCK_CHARACTERS = 2**22
 _READ_CHARACTERS = 2**18
 
@@ -50,11 +49,10 @@ class TextFile:
         return DfsError(f"{self.source}, line {line}: {problem}")
 
     def _texts(self) -> Iterator[str]:
-        decompress = compr[COMPRESSIONS.get(os.path.splitext(self.source)[1].lower())]
         size, expanded = os.path.getsize(self.path), 0
         with (
             open(self.path, "rb") as raw,
-            io.TextIOWrapper(decompress(raw, mode="rb"), encoding=self._codec()) as file,
+            io.TextIOWrapper(through_codec(raw, self.source, "rb"), encoding=self._codec()) as file,
             tqdm(None, "Reading", size, leave=False, unit="B", unit_scale=True, delay=1, disable=None) as progress,
         ):
             try:

@@ -1,5 +1,6 @@
 """Output files that appear only once complete."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from dfs.storage.locations import Location, PathLike, StorageOptions
+from dfs.storage.locations import Location, PathLike, StorageOptions, through_codec
 
 
 def partial_name(path: str) -> str:
@@ -19,7 +20,7 @@ def partial_name(path: str) -> str:
 
 @contextmanager
 def atomic_output(destination: PathLike, mode: str = "w", storage_options: StorageOptions = None) -> Iterator[IO[Any]]:
-    """Open a path or URL for writing, as UTF-8 text (``"w"``) or bytes (``"wb"``).
+    """Open a path or URL for writing, as UTF-8 text (``"w"``) or bytes (``"wb"``), compressed if its suffix says so.
 
     The file appears when the block ends without an error. Until then, whatever was there is untouched.
     """
@@ -27,7 +28,9 @@ def atomic_output(destination: PathLike, mode: str = "w", storage_options: Stora
     with (
         location.explaining("write"),
         _renamed(location) if location.is_local else _uploaded(location) as path,
-        open(path, mode) if "b" in mode else open(path, mode, encoding="utf-8", newline="") as file,
+        open(path, "wb") as raw,
+        through_codec(raw, str(location), "wb") as binary,
+        binary if "b" in mode else io.TextIOWrapper(binary, encoding="utf-8", newline="") as file,
     ):
         yield file
 

@@ -1,10 +1,6 @@
 """Writing contents as a store or as a table, by the output's suffix, a block of rows at a time."""
 
-import gzip
-import io
-import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from typing import IO, Any
 
 import numpy as np
@@ -13,44 +9,39 @@ from dfs.errors import DfsError
 from dfs.planning.geometry import STRIP
 from dfs.storage.atomic import atomic_output
 from dfs.storage.contents import GROUPS, Contents, slices
-from dfs.storage.locations import Location
-from dfs.storage.spreadsheet import text_cell
+from dfs.storage.locations import Location, suffixes
+from dfs.storage.spreadsheet import separator_of, text_cell
 from dfs.storage.store import is_present
 from dfs.storage.writer import write_store
 
 _BLOCK_CELLS = 2**23
-_STORE_SUFFIXES = ("", ".zarr")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".arff", ".csv.gz", ".tsv.gz", ".arff.gz", ".parquet")
 _ARFF_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "\\%"})
 
 
-def table_suffix(location: Location) -> str | None:
-    """Return the suffix of a table, or None for a store."""
-    name = os.path.basename(str(location)).lower()
-    suffix = next((suffix for suffix in _TABLE_SUFFIXES if name.endswith(suffix)), None)
-    if suffix is None and os.path.splitext(name)[1] not in _STORE_SUFFIXES:
-        raise DfsError(f"Cannot tell what to write to {location}. End its name in .zarr, {', '.join(_TABLE_SUFFIXES)}.")
-    return suffix
+def output_format(location: Location) -> str:
+    """Return the suffix of the format that the name asks for."""
+    suffix, compression = suffixes(str(location))
+    if suffix in (".csv", ".tsv", ".arff") or (suffix in ("", ".zarr", ".parquet") and not compression):
+        return suffix or ".zarr"
+    raise DfsError(
+        f"Cannot tell what to write to {location}. End its name in .zarr or .parquet, or in .csv, .tsv or .arff with "
+        "an optional .gz, .bz2 or .xz."
+    )
 
 
 def export(contents: Contents, location: Location) -> None:
     """Write the sample names, the features, the groups and the targets, in that order."""
-    suffix = table_suffix(location)
-    if suffix is None:
+    suffix = output_format(location)
+    if suffix == ".zarr":
         write_store(contents, location)
         return
-    with atomic_output(location.path, "wb", location.options) as file:
+    with atomic_output(location.path, "wb" if suffix == ".parquet" else "w", location.options) as file:
         if suffix == ".parquet":
             _write_parquet(_Rows(contents), file)
-            return
-        with (
-            gzip.GzipFile("", "wb", 6, file) if suffix.endswith(".gz") else nullcontext(file) as binary,
-            io.TextIOWrapper(binary, encoding="utf-8", newline="") as text,
-        ):
-            if suffix.startswith(".arff"):
-                _write_arff(_Rows(contents), text)
-            else:
-                _write_delimited(_Rows(contents), text, "\t" if suffix.startswith(".tsv") else ",")
+        elif suffix == ".arff":
+            _write_arff(_Rows(contents), file)
+        else:
+            _write_delimited(_Rows(contents), file, separator_of(location))
 
 
 class _Rows:
@@ -60,7 +51,9 @@ class _Rows:
         self.contents = contents
         self.before = [] if contents.sample_ids is None else [contents.sample_ids]
         self.after = ([] if contents.groups is None else [contents.groups]) + list(contents.targets.values())
-        self.names = [*contents.feature_names, *contents.targets]
+        self.names = list(contents.feature_names)
+        for name in contents.targets:
+            self.names.append(self._unused(name))
         if contents.groups is not None:
             self.names.insert(contents.X.shape[1], self._unused(GROUPS))
         if self.before:

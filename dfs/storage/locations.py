@@ -1,11 +1,14 @@
-"""Paths and URLs, and failures to reach them, worded without credentials."""
+"""Paths and URLs, what their suffixes mean, and failures to reach them, worded without credentials."""
 
+import bz2
+import gzip
+import lzma
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import fsspec
 from zarr.abc.store import Store as ZarrStore
@@ -16,6 +19,23 @@ from dfs.errors import DfsError, without_credentials
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|connection_string|authorization", re.IGNORECASE)
+_CODECS: dict[str, Callable[..., Any]] = {
+    ".gz": lambda file, mode: gzip.GzipFile("", mode, 6, file),  # Unnamed, or it would record a temporary name.
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
+
+
+def suffixes(name: str) -> tuple[str, str]:
+    """Return the suffixes of a file's format and of its compression, in lower case. Either may be empty."""
+    stem, last = os.path.splitext(name.lower())
+    return (os.path.splitext(stem)[1], last) if last in _CODECS else (last, "")
+
+
+def through_codec(file: IO[bytes], name: str, mode: str) -> IO[bytes]:
+    """Return ``file``, decompressing (``"rb"``) or compressing (``"wb"``) if the suffix of ``name`` says so."""
+    codec = _CODECS.get(suffixes(name)[1])
+    return file if codec is None else codec(file, mode)
 
 
 def _secrets(options: Mapping[str, Any]) -> Iterator[str]:

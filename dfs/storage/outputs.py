@@ -7,9 +7,10 @@ from pathlib import Path
 
 from dfs.errors import DfsError
 from dfs.storage.atomic import partial_name
-from dfs.storage.locations import Location, PathLike, StorageOptions
+from dfs.storage.locations import Location, PathLike, StorageOptions, suffixes
 
 _ZARR_METADATA = ("zarr.json", ".zarray")
+_BINARY = (".h5", ".mat", ".npy", ".npz", ".parquet", ".pdf", ".pkl", ".xls", ".xlsx", ".zarr", ".zip", ".zst")
 
 
 def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> None:
@@ -30,11 +31,13 @@ def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> Non
 def check_writable(
     destination: PathLike | None, inputs: Sequence[PathLike | None] = (), storage_options: StorageOptions = None
 ) -> None:
-    """Refuse a destination that would do harm, is a folder, or lies where no file can be made."""
+    """Refuse a destination for text that would do harm, names another format, is a folder, or cannot be made."""
     if destination is None:
         return
     location = Location.of(destination, storage_options)
     check_harmless(location, inputs)
+    if (suffix := suffixes(str(location))[0]) in _BINARY:
+        raise DfsError(f"{location} would hold text, not {suffix}. Change its suffix; .gz, .bz2 or .xz compresses it.")
     with location.explaining("write"):
         if not location.is_local:
             probe = partial_name(location.path)

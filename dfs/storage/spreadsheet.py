@@ -1,11 +1,17 @@
-"""Keeping users' text from becoming a formula when a CSV file is opened in a spreadsheet."""
+"""Cells of the CSV files that dfs writes, in which users' text never becomes a spreadsheet's formula."""
 
 import re
+
+from dfs.storage.locations import Location, suffixes
 
 # Text that already starts with apostrophes gets one more, so that escaping can always be undone.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@])")
 # The csv module would leave a carriage return, or another locale's separator, free to start a new cell.
-_NEEDS_QUOTES = re.compile(r'[,;\t\r\n"]')
+_NEEDS_QUOTES = re.compile(r'[,;\t\r\n"]|^ ')
+
+
+def separator_of(location: Location) -> str:
+    return "\t" if suffixes(str(location))[0] == ".tsv" else ","
 
 
 def text_cell(text: str) -> str:

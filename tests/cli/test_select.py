@@ -25,7 +25,7 @@ def run(arguments):
     return CliRunner().invoke(select, arguments.split(), catch_exceptions=False)
 
 
-@pytest.mark.parametrize("output", ["o.zarr", "o.csv", "o.tsv.gz", "o.arff", "o.parquet"])
+@pytest.mark.parametrize("output", ["o.zarr", "o.csv", "o.tsv.gz", "o.arff", "o.arff.xz", "o.parquet"])
 def test_every_output_reads_back_as_the_selection(output):
     run(f"s.zarr --ranking r.csv -k 2 -o {output}")
     again = dfs.ingest(output, "again.zarr", "y", groups="groups")
@@ -66,6 +66,7 @@ def test_many_blocks(monkeypatch, output):
         ("--ranking other.csv -k 1 -o o.csv", "belongs to other data.*'foreign'"),
         ("--ranking r.csv -k 4 -o o.csv", "lists only 3"),
         ("--ranking r.csv -o o.docx", r"\.parquet"),
+        ("--ranking r.csv -o o.parquet.gz", "Cannot tell"),
         ("--ranking r.csv -o s.zarr", "is an input"),
         ("--ranking r.csv -o r.csv", "is an input"),
     ],
@@ -82,3 +83,10 @@ def test_an_earlier_output_survives_a_damaged_input():
     with pytest.raises(dfs.DfsError, match="X/c/0/0"):
         run("s.zarr --ranking r.csv -o o.csv")
     assert Path("o.csv").read_text() == "old"
+
+
+def test_a_feature_called_y_and_an_unnamed_target_get_distinct_columns():
+    dfs.ingest(np.eye(2), "s.zarr", y=["u", "v"], feature_names=["x", "y"])
+    write_ranking("r.csv", [1], ["x", "y"], [1, 2])
+    run("s.zarr --ranking r.csv -o o.csv")
+    assert Path("o.csv").read_text() == "y,y_\n0,u\n1,v\n"
