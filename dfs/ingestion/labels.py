@@ -12,7 +12,7 @@ from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
 
 _SUFFIXES = re.compile(r"(\.(wav|flac|mp[34]|ogg|opus|m4a|aiff?|sph|avi|png|jpe?g|tiff?|cel|bam|[ct]sv|txt|arff|gz))+$")
-Path = tuple[str, ...]
+_Parts = tuple[str, ...]
 
 
 def name_columns(labels: RawTable, excluded: Collection[int], request: Request) -> list[int]:
@@ -57,13 +57,17 @@ def label_rows(data: RawTable, labels: RawTable, keys: Sequence[int], columns: S
     _refuse_ambiguity(matches, [column.texts() for column in columns], labels.source)
     rows = np.array([matches[name][0] if name in matches else -1 for name in data.sample_ids])
     if unmatched := [name for name in ids if name not in matches]:
+        if in_header := _match(unmatched, np.array([labels.names[key] for key in keys], dtype=object)):
+            raise DfsError(
+                f"The first row of {labels.source} is the sample {some_of(in_header)}. Add a row of column names."
+            )
         data.notes.append(
             f"Rows not found in {labels.source}: {np.count_nonzero(rows < 0):,} ({some_of(unmatched, 3)})"
         )
     return rows
 
 
-def _path(name: str) -> Path:
+def _path(name: str) -> _Parts:
     return tuple(part for part in re.split(r"[\\/]", _SUFFIXES.sub("", fold(name))) if part not in ("", "."))
 
 
@@ -75,8 +79,8 @@ def _match(ids: list[str], names: np.ndarray) -> dict[str, list[int]]:
     exact.pop("", None)
     if all(name in exact for name in ids):
         return {name: exact[name] for name in ids}
-    whole: dict[Path, list[int]] = {}
-    endings: dict[Path, list[int]] = {}
+    whole: dict[_Parts, list[int]] = {}
+    endings: dict[_Parts, list[int]] = {}
     for name, rows in exact.items():
         path = _path(name)
         whole.setdefault(path, []).extend(rows)

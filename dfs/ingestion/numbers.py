@@ -28,7 +28,8 @@ _MISSING_NUMBER = (
 _NOT_COMPUTED = ("#div/0!", "#value!", "#num!", "#null!", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan")
 _MISSING = MISSING_ANYWHERE.union(_MISSING_NUMBER, _NOT_COMPUTED)
 _NUMBER = r"^[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)$"
-_GROUPED = r"^[+-]?[0-9]{1,3}([, '\x{a0}\x{202f}][0-9]{3})+(\.[0-9]+)"
+_GROUPED = r"^[+-]?[1-9][0-9]{0,2}([, '\x{a0}\x{202f}][0-9]{3})+(\.[0-9]+)?$"
+_EITHER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # The mark could be for decimals or for thousands.
 _PADDING = " \t\"'\u00a0\u200b\ufeff"
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
@@ -42,18 +43,21 @@ def is_word(cell: str) -> bool:
     return not is_number(cell) and cell.strip(_PADDING).lower() not in _MISSING
 
 
-def decimal_mark(cells: Iterable[str], source: str) -> str:
+def decimal_mark(cells: Iterable[str], separator: str, source: str, if_ambiguous: str | None) -> str:
     """Return the decimal mark that most of these cells use."""
-    numbers = [cell.strip(_PADDING) for cell in cells if is_number(cell)]
-    commas = [number for number in numbers if "," in number]
-    if len(commas) <= sum("." in number for number in numbers):
-        return "."
-    if all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", number) for number in commas):
+    texts = pc.ascii_lower(pc.utf8_trim(pa.array(cells, pa.string()), _PADDING))
+    numbers = texts.filter(pc.match_substring_regex(pc.replace_substring(texts, ",", "."), _NUMBER))
+    marked = {mark: numbers.filter(pc.match_substring(numbers, mark)) for mark in ".,"}
+    mark = max(marked, key=lambda mark: len(marked[mark]))
+    # Semicolons come from places where a point marks thousands.
+    if (mark == "," or separator == ";") and pc.all(pc.match_substring_regex(marked[mark], _EITHER)).as_py():
+        if if_ambiguous:
+            return if_ambiguous
         raise DfsError(
-            f"In {source}, the comma of {commas[0]!r} could mark decimals or thousands. "
+            f"In {source}, the {mark!r} of {marked[mark][0].as_py()!r} could mark decimals or thousands. "
             "Give the decimal mark with --decimal , or --decimal ."
         )
-    return ","
+    return mark
 
 
 def parse_numbers(
@@ -61,7 +65,7 @@ def parse_numbers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the value of each wanted cell, or NaN, and the positions of those that are neither numbers nor missing.
 
-    Marks between thousands are accepted before a decimal mark, and in whole numbers too if ``grouped``.
+    Marks between thousands are accepted, but one that could be a decimal mark, as in 1,234, only if ``grouped``.
     """
     _, offsets, data = cells.buffers()
     if decimal == ",":
@@ -87,8 +91,10 @@ def parse_numbers(
 
 def _parse_untidy(cells: pa.StringArray, decimal: str, grouped: bool) -> tuple[np.ndarray, np.ndarray]:
     cells = pc.replace_substring(pc.ascii_lower(pc.utf8_trim(cells, _PADDING)), "\u2212", "-")
-    thousands = pc.match_substring_regex(cells, _GROUPED + ("?$" if grouped else "$"))
+    thousands = pc.match_substring_regex(cells, _GROUPED)
     if thousands.true_count:
+        if not grouped:
+            thousands = pc.and_not(thousands, pc.match_substring_regex(cells, _EITHER))
         cells = pc.if_else(thousands, pc.replace_substring_regex(cells, r"[^-+.0-9]", ""), cells)
     numbers = pc.match_substring_regex(cells, _NUMBER)
     missing = pc.is_in(cells, pa.array([spelling.replace(".", decimal) for spelling in _MISSING]))

@@ -108,6 +108,9 @@ REFUSED = {
     "totals": (CLEAN + "Total,9.85,-1246.496,\n", "line 6: the last row, 'Total'"),
     "percentages": ("p,x,label\n5%,1,a\n6%,2,b\n7%,3,a\n", "'p' .* numbers written as text"),
     "decimals or thousands": ("x;label\n1,250;a\n2,500;b\n", "decimals or thousands"),
+    "points among semicolons": ("x;label\n1.200;a\n15.000;b\n3;a\n", "decimals or thousands"),
+    "one comma in a whole number": (CLEAN.replace("7.5", '"7,500"'), r"line 5, column 2.*--decimal"),
+    "decimal comma among points": (CLEAN.replace("7.5", '"0,500"'), "line 5, column 2"),
     "whole-number score": ("x,label\n" + "".join(f"0.5,{n % 30}\n" for n in range(90)), "task"),
     "no such target": (CLEAN.replace("label", "lable"), "Did you mean 'lable'"),
     "header only": (HEADER, "no rows"),
@@ -159,6 +162,22 @@ def test_text_becomes_indicators_or_is_listed_however_late_it_starts(ingest, sav
 def test_a_file_without_a_header_loses_no_row(ingest, saved):
     store = ingest(saved("5.1,3.5,setosa\n4.9,3,setosa\n7,3.2,other\n"), "x2")
     assert store.X[:].tolist() == [[5.1, 3.5], [4.9, 3], [7, 3.2]]
+
+
+def test_a_first_row_that_is_mostly_missing_is_no_title(ingest, saved):
+    store = ingest(saved("Flowers\n,,,,other\n5.1,3.5,1,2,setosa\n7,3.2,2,1,other\n"), "x4")
+    assert store.y.tolist() == ["other", "setosa", "other"]
+
+
+@pytest.mark.parametrize("header", ["", "x0,x1,x2\n", "a,b,c\n"])
+def test_a_first_row_of_categories_is_no_header(ingest, saved, header):
+    store = ingest(saved(f"{header}red,flat,edible\nblue,flat,toxic\n{header}red,round,toxic\n"), y=[0, 1, 1])
+    assert store.X[:].tolist() == [[1, 0, 0], [0, 0, 1], [1, 1, 1]]
+
+
+def test_marks_that_can_only_be_between_thousands(ingest, saved):
+    store = ingest(saved("x\ty\n1\u00a0200\ta\n1'300\tb\n1,234,567\ta\n0.5\tb\n"), "y")
+    assert store.X[:, 0].tolist() == [1200, 1300, 1234567, 0.5]
 
 
 @pytest.mark.parametrize("names", [[str(n) for n in range(10)], [str(1100 + 2 * n) for n in range(10)]])

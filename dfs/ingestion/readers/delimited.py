@@ -84,7 +84,8 @@ class _Reader:
         self.above = {text for number, text in sample if number < self.first_line}
         data = rows[self.header.n_titles + self.header.present :]
         cells = chain.from_iterable(row[:: 1 + len(row) * len(data) // 20_000] for row in data)
-        self.decimal = request.decimal or decimal_mark(cells, file.source)
+        given = None if request.is_labels else request.decimal  # Labels often come from another program than the data.
+        self.decimal = given or decimal_mark(cells, self.separator, file.source, request.decimal)
         self.last_row: Line = sample[-1]
         self.label_rows: dict[int, list[str]] = {}  # By line: the targets and groups of a transposed file.
 

@@ -25,9 +25,10 @@ class Header:
 def find_header(rows: list[list[str]], request: Request, source: str) -> Header:
     n_titles = _count_titles(rows)
     first, *below = rows[n_titles:]
-    first = [unescape(tidy(cell.lstrip("\ufeff"))) for cell in first]
+    first = _names(first)
     if request.header is False or (request.header is None and not _is_header(first, below, request, source)):
-        return Header(numbered(len(first)), n_titles, present=False)
+        # With no header to end the titles, a row of full width is a sample, however much of it is missing.
+        return Header(numbered(len(first)), [len(row) for row in rows].index(len(first)), present=False)
     first[0] = first[0].removeprefix("# ")  # As numpy.savetxt writes it.
     width = _usual_width(below) if below else len(first)
     if width == len(first) + 1 and any(row[-1].strip() for row in below if len(row) == width):
@@ -38,6 +39,10 @@ def find_header(rows: list[list[str]], request: Request, source: str) -> Header:
             first.pop()
         first += [""] * (width - len(first)) * all(len(row) == width for row in below)
     return Header(first, n_titles, present=True)
+
+
+def _names(row: list[str]) -> list[str]:
+    return [unescape(tidy(cell.lstrip("\ufeff"))) for cell in row]
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -69,16 +74,18 @@ def _is_header(first: list[str], below: list[list[str]], request: Request, sourc
     examined = sorted({*range(len(first))[:half], *range(len(first))[-half:]})
     words = [column for column in examined if is_word(first[column])]
     numbers = [float(first[column].strip("\"'").replace(",", ".")) for column in examined if is_number(first[column])]
-    if not numbers or matching(request.targets + request.groups + request.ids, [first[column] for column in words]):
+    if matching(request.targets + request.groups + request.ids, [first[column] for column in words]):
         return True
     if request.transpose and not is_number(first[0]):
         return True
+    others = [row for row in below if len(row) == len(first) and not _repeats(row, first)]
+    if not numbers:
+        return not _continues(first, others, words)
     steps = {later - earlier for earlier, later in pairwise(numbers)}
     counts_columns = len(numbers) > 2 and numbers[0] == 0 and steps == {1}
     if counts_columns or (len(numbers) >= 8 and (min(steps) > 0 or max(steps) < 0) and not _is_ordered(below)):
         return True
-    cells_below = {column: [row[column] for row in below if len(row) == len(first)] for column in words}
-    heads_numbers = [column for column in words if cells_below[column] and all(map(is_number, cells_below[column]))]
+    heads_numbers = [column for column in words if others and all(is_number(row[column]) for row in others)]
     if len(heads_numbers) > 1 or (len(words) > len(numbers) and heads_numbers):
         return True
     if heads_numbers:
@@ -87,6 +94,18 @@ def _is_header(first: list[str], below: list[list[str]], request: Request, sourc
             f"{heads_numbers[0] + 1}. Give --header if that line holds the column names; otherwise correct the cell."
         )
     return False
+
+
+def _repeats(row: list[str], names: list[str]) -> bool:
+    """Tell whether a row is the header again, from an appended file. A single cell may just be a category."""
+    return len(row) > 1 and _names(row[:1]) == names[:1] and _names(row) == names
+
+
+def _continues(first: list[str], below: list[list[str]], words: list[int]) -> bool:
+    """Tell whether a row of words is data: none stands above a number, and one comes again, as a category does."""
+    if any(is_number(row[column]) for row in below for column in words):
+        return False
+    return any(row[column].strip() == first[column] for row in below for column in words)
 
 
 def _is_ordered(rows: list[list[str]]) -> bool:
