@@ -11,6 +11,7 @@ import numpy as np
 
 from dfs.errors import DfsError
 from dfs.ingestion.append import appended
+from dfs.ingestion.bookkeeping import leave_out_bookkeeping
 from dfs.ingestion.columns import Column, as_text, columns_of
 from dfs.ingestion.features import features_of
 from dfs.ingestion.formats import read_source
@@ -18,9 +19,10 @@ from dfs.ingestion.names import matching
 from dfs.ingestion.outcomes import stored_groups, stored_target, tasks_of
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
-from dfs.ingestion.roles import assign_roles, missing_target, name_rows
+from dfs.ingestion.roles import assign_roles, leave_out_copies, missing_target, name_rows
 from dfs.storage.contents import Contents
 from dfs.storage.locations import Location, PathLike, StorageOptions
+from dfs.storage.outputs import check_harmless
 from dfs.storage.publish import check_destination
 from dfs.storage.store import Store
 from dfs.storage.writer import write_store
@@ -57,7 +59,8 @@ def ingest(
     source : path, URL, array, sparse matrix or frame, or a list of these
         Several are appended as rows, with columns matched by name. docs/input-files.md lists the formats.
     store : path or URL
-        Where to write. An existing dfs store is replaced once the new one is complete; nothing else ever is.
+        Where to write. An existing dfs store, unless it is a source, is replaced once the new one is complete.
+        Nothing else ever is.
     target : str, list of str, or array
         The target's columns, or its values. By default an ARFF file's last attribute, or an array called ``y``.
     y : array of shape (n_samples,) or (n_samples, n_targets)
@@ -80,7 +83,7 @@ def ingest(
     encoding : str
         Of text files. By default UTF-8.
     decimal : {".", ","}
-        The decimal mark. If given, marks between thousands are accepted too.
+        The decimal mark. If given, the other one is taken to mark thousands, also in 1,234.
     need_target : bool
         Whether to refuse data without a target. By default only files are refused.
     storage_options : dict
@@ -98,6 +101,7 @@ def ingest(
     if not isinstance(store, str | os.PathLike):
         raise DfsError(f"store is a {type(store).__name__}; give the path to write to, as in ingest(X, 'X.zarr', y=y).")
     location = Location.of(store, storage_options)
+    check_harmless(location, [each for each in (*sources, labels) if isinstance(each, str | os.PathLike)])
     check_destination(location)
     with ExitStack() as stack:
         request = Request(
@@ -120,13 +124,14 @@ def ingest(
             y, request = target, replace(request, targets=())
         if sample_ids is not None and not request.ids:
             data.sample_ids = _vector(sample_ids, data, "sample_ids")[1].texts()
-        labels_request = replace(request, is_labels=True, transpose=False, header=None, key=None, decimal=None)
+        labels_request = replace(request, is_labels=True, transpose=False, header=None, key=None)
         label_table = None if labels is None else read_source(labels, labels_request)
         roles = assign_roles(data, label_table, request, default_target=y is None)
         if y is not None:
             roles.targets = columns_of(y, data.n_rows, "y")
         if groups is not None and not request.groups:
             roles.groups = dict([_vector(groups, data, "groups")])
+        leave_out_copies(data, [y, groups, sample_ids])
         X, names = features_of(data, roles.taken)
         if not roles.targets and (isinstance(sources[0], str | os.PathLike) if need_target is None else need_target):
             raise missing_target(data)
@@ -188,6 +193,7 @@ def _read_data(source: Any, feature_names: Sequence[str] | None, request: Reques
             raise DfsError(f"feature_names has {len(feature_names):,} names for {len(table.names):,} columns.")
         table.names = [as_text(name) for name in feature_names]
     name_rows(table, request)
+    leave_out_bookkeeping(table, request)
     return table
 
 

@@ -12,6 +12,8 @@ from dfs.ingestion.names import fold, refuse_repeats
 from dfs.ingestion.raw_table import RawTable
 from dfs.storage.contents import Matrix
 
+_MOST_NOTES = 10
+
 
 def appended(tables: Sequence[RawTable]) -> RawTable:
     """Return the rows of all the tables, under the column names of the first. Each must know its sample ids."""
@@ -31,6 +33,7 @@ def appended(tables: Sequence[RawTable]) -> RawTable:
     parts = [_recoded(table, position, levels) for table, position in zip(tables, positions, strict=True)]
     can_name_rows = all(table.sample_ids is not None for table in tables) or first.source != tables[1].source
     shared = [name for name in first.vectors if all(name in table.vectors for table in tables)]
+    notes = list(dict.fromkeys(note for table in tables for note in table.notes))
     return replace(
         first,
         source=f"{first.source} and {len(tables) - 1:,} more",
@@ -39,7 +42,7 @@ def appended(tables: Sequence[RawTable]) -> RawTable:
         left_out=left_out,
         vectors={name: Column.joined([table.vectors[name] for table in tables]) for name in shared},
         sample_ids=np.concatenate([_sample_ids(table) for table in tables]) if can_name_rows else None,
-        notes=list(dict.fromkeys(note for table in tables for note in table.notes))[:10],
+        notes=notes[:_MOST_NOTES] + [f"And {len(notes) - _MOST_NOTES:,} more notes"] * (len(notes) > _MOST_NOTES),
     )
 
 

@@ -37,6 +37,7 @@ class RawTable:
     default_task: str | None = None
     from_text: bool = False  # Labels may be spelled unevenly.
     untyped: bool = False  # The source does not say whether whole numbers are quantities.
+    may_hold_bookkeeping: bool = False  # Unlike an array, the source does not say that all its numbers are features.
     absent_is_zero: bool = False
     notes: list[str] = field(default_factory=list)
 

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
@@ -71,6 +72,14 @@ def assign_roles(data: RawTable, labels: RawTable | None, request: Request, *, d
     for column in matching(unused_labels, data.names):
         data.left_out.setdefault(column, "labels that are not the target")
     return roles
+
+
+def leave_out_copies(data: RawTable, arguments: Sequence[Any]) -> None:
+    """Leave out the columns that were given again as named series or frames, as in ``y=frame["label"]``."""
+    given = {name for each in arguments for name in getattr(each, "columns", [getattr(each, "name", None)])}
+    for column, name in enumerate(data.names):
+        if name in given and not name.isdigit():  # pandas numbers the columns of any frame that has no names.
+            data.left_out.setdefault(column, "given again as the target, groups or sample names")
 
 
 def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[tuple[RawTable, int]]:

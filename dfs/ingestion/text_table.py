@@ -110,7 +110,7 @@ class _Reading:
 
     def parse(self, lines: list[Line]) -> _Block:
         cells = self.layout.split(lines)
-        decimal, grouped = self.layout.decimal, self.request.decimal is not None
+        decimal, grouped = self.layout.decimal, self.request.decimal == self.layout.decimal
         values, words = parse_numbers(
             cells.texts, (self.undecided & ~self.guessed_text)[cells.columns], decimal, grouped=grouped
         )
@@ -212,4 +212,12 @@ class _Reading:
         left_out |= dict.fromkeys(self.naming, IDENTIFIERS) | self.left_out
         names = [name or ("" if column in left_out else f"x{column}") for column, name in enumerate(self.names)]
         values = self.spool.finish(self.width)
-        return RawTable(self.layout.file.source, names, values, self.levels, left_out=left_out, from_text=True)
+        return RawTable(
+            self.layout.file.source,
+            names,
+            values,
+            self.levels,
+            left_out=left_out,
+            from_text=True,
+            may_hold_bookkeeping=True,
+        )

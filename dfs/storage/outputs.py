@@ -16,7 +16,7 @@ _BINARY = (".h5", ".mat", ".npy", ".npz", ".parquet", ".pdf", ".pkl", ".xls", ".
 def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> None:
     """Refuse a destination that is one of ``inputs``, or lies inside one or inside any store."""
     if any(location.is_same(Location.of(path)) for path in inputs if path):
-        raise DfsError(f"{location} is an input of this command, and would be lost. Name another output.")
+        raise DfsError(f"{location} is an input, and would be lost. Name another output.")
     if location.is_local:
         above = [Location(str(parent)) for parent in Path(location.path).resolve().parents]
         holders = [folder for folder in above if any(os.path.exists((folder / name).path) for name in _ZARR_METADATA)]

@@ -163,3 +163,14 @@ def test_an_integer_type_decides_for_classes(ingest):
     assert ingest(frame, "y").task == "classification"
     assert ingest(frame.astype(float), "y").task == "regression"
     assert ingest(frame, "y", task="regression").task == "regression"
+
+
+@pytest.mark.parametrize(("extra", "stored"), [(Y, "f4"), (Y * 1.0, "f4"), (X[:, 0], "f8")])
+def test_a_frame_of_floats_with_other_columns_among_them(ingest, extra, stored):
+    frame = pd.DataFrame(X.astype(np.float32)).add_prefix("f")
+    frame.insert(300, "extra", extra)
+    frame.insert(5, "y", np.array(["u", "v", "w"])[Y])
+    store = ingest(frame, "y", drop="f9")
+    assert store.X.dtype == stored
+    assert_array_equal(store.X[:], frame.drop(columns=["y", "f9"]))
+    assert_array_equal(store.y, frame["y"])

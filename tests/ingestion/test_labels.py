@@ -66,3 +66,17 @@ def test_labels_without_names_join_in_order(ingest, saved, tmp_path):
         ingest(np.eye(4), labels=tmp_path / "y.npy")
     with pytest.raises(DfsError, match="no sample names"):
         ingest(np.eye(2), labels=saved("file,y\na,u\nb,v\n"))
+
+
+def test_labels_without_a_header_lose_no_row(ingest, saved):
+    data = saved(features("a", "b", "c"))
+    assert ingest(data, labels=saved("a.wav,u\nb.wav,v\nc.wav,u\n", "l.csv")).y.tolist() == ["u", "v", "u"]
+    assert ingest(data, labels=saved("u\nv\nu\n", "l.csv")).y.tolist() == ["u", "v", "u"]
+    with pytest.raises(DfsError, match=r"first row of .* is the sample 'a'"):
+        ingest(data, labels=saved("a.wav,u\nb.wav,v\nc.wav,v\n", "l.csv"))
+
+
+@pytest.mark.parametrize(("scores", "expected"), [("1,250 2,500", [1.25, 2.5]), ("0.5 1.250", [0.5, 1.25])])
+def test_the_decimal_option_settles_only_ambiguous_labels(ingest, saved, scores, expected):
+    labels = saved("file;y\na;{}\nb;{}\n".format(*scores.split()), "l.csv")
+    assert ingest(saved("name;f\na;1\nb;2\n"), labels=labels, decimal=",").y.tolist() == expected

@@ -95,6 +95,14 @@ def test_nothing_but_a_store_is_ever_overwritten(path, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+def test_a_store_is_not_written_over_or_inside_its_source(path):
+    with pytest.raises(DfsError, match="is an input"):
+        dfs.ingest(path, path, drop="x0")
+    with pytest.raises(DfsError, match="lies inside"):
+        dfs.ingest(np.eye(2), path / "X" / "inner")
+    assert dfs.open_store(path).X[:].tolist() == OLD
+
+
 def test_an_empty_folder_and_a_link_can_be_written_to(tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")

@@ -17,7 +17,8 @@ from dfs.ingestion.raw_table import DATES, DROPPED, IDENTIFIERS, RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
 from dfs.ingestion.transpose import transposed
-from dfs.storage.contents import TILE_CELLS, slices
+from dfs.planning.geometry import as_slice
+from dfs.storage.contents import TILE_CELLS, Matrix, slices
 
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
@@ -37,7 +38,7 @@ def read_parquet(path: str, source: str, request: Request) -> RawTable:
 
 
 def read_frame(frame: Any, source: str, request: Request) -> RawTable:
-    return _read_batches(_batches(frame), source, request)
+    return _read_batches(_batches(frame), source, request, frame if isinstance(frame, pd.DataFrame) else None)
 
 
 def _batch_rows(width: int) -> int:
@@ -62,25 +63,50 @@ def _batches(frame: Any) -> Iterator[pd.DataFrame]:
         yield from map(_from_arrow, table.to_batches(_batch_rows(table.num_columns)))
 
 
-def _read_batches(batches: Iterable[pd.DataFrame], source: str, request: Request) -> RawTable:
+def _read_batches(
+    batches: Iterable[pd.DataFrame], source: str, request: Request, whole: pd.DataFrame | None = None
+) -> RawTable:
+    """``whole`` is the frame that the batches come from, if it is in memory."""
     filled = (batch for batch in batches if batch.size)
     first = next(filled, None)
     if first is None:
         raise DfsError(f"{source} has no rows of data.")
     reader = _Reader(first, source, request)
+    in_place = np.zeros(len(reader.names), bool) if whole is None else reader.plain_floats()
+    spooled = np.flatnonzero(~in_place)
     spool, indexes = Spool(request.scratch_file()), []
     for batch in chain([first], filled):
-        spool.append(reader.encode(batch))
+        spool.append(reader.encode(batch, spooled))
         indexes.append(batch.index)
-    table = RawTable(
-        source, reader.names, spool.finish(len(reader.names)), reader.levels, reader.integers, reader.left_out
-    )
+    values = spool.finish(len(spooled))
+    if whole is not None and in_place.any():
+        values = _InPlace(whole, in_place, values)
+    table = RawTable(source, reader.names, values, reader.levels, reader.integers, reader.left_out)
+    table.may_hold_bookkeeping = True
     if not all(isinstance(index, pd.RangeIndex) for index in indexes):
         index = indexes[0].append(indexes[1:])
         table.sample_ids = Column.of(index.get_level_values(0)).texts()
         named = [name for name in index.names if name is not None and name not in table.names]
         table.vectors = {str(name): Column.of(index.get_level_values(name)) for name in named}
     return transposed(table, request) if request.transpose else table
+
+
+class _InPlace(Matrix):
+    """The columns of a frame that ``in_place`` marks, all of one float type, and the others from ``rest``."""
+
+    def __init__(self, frame: pd.DataFrame, in_place: np.ndarray, rest: Matrix) -> None:
+        self.frame, self.in_place, self.rest = frame, in_place, rest
+        self.positions_in_rest = np.cumsum(~in_place) - 1
+        self.shape, self.dtype = frame.shape, np.result_type(frame.dtypes.iloc[in_place.argmax()], rest.dtype)
+
+    def read(self, rows: slice, columns: np.ndarray) -> np.ndarray:
+        here = self.in_place[columns]
+        if here.all():
+            return self.frame.iloc[rows, as_slice(columns)].to_numpy(self.dtype)
+        block = np.empty((rows.stop - rows.start, len(columns)), self.dtype, order="F")
+        block[:, here] = self.frame.iloc[rows, as_slice(columns[here])].to_numpy()
+        block[:, ~here] = self.rest.read(rows, self.positions_in_rest[columns[~here]])
+        return block
 
 
 class _Reader:
@@ -95,8 +121,9 @@ class _Reader:
         self.left_out = dict.fromkeys(naming, IDENTIFIERS) | dict.fromkeys(dropped, DROPPED)
         self.levels: dict[int, Levels] = {}
         self.integers: set[int] = set()
-        self.numeric: list[int] = []
-        for column, dtype in enumerate(first.dtypes):
+        self.is_numeric = np.zeros(len(self.names), bool)
+        self.dtypes = first.dtypes.tolist()
+        for column, dtype in enumerate(self.dtypes):
             if column in dropped:
                 continue
             kind = "floating" if dtype.kind == "f" else pd.api.types.infer_dtype(first.iloc[:, column].dropna())
@@ -105,27 +132,32 @@ class _Reader:
             elif column in naming or column in categorical or kind in ("string", "bytes", "empty", "mixed-integer"):
                 self.levels[column] = Levels(declared=column in categorical)
             elif kind in NUMERIC_OBJECTS or dtype.kind in "biu":
-                self.numeric.append(column)
+                self.is_numeric[column] = True
                 self.integers.update([column] if kind in ("integer", "boolean") else [])
             elif kind == "mixed" and all(map(np.isscalar, first.iloc[:, column].dropna())):
                 self.levels[column] = Levels()
             else:
                 self.left_out[column] = DATES if kind in _TIMES else "neither real numbers nor text"
 
-    def encode(self, batch: pd.DataFrame) -> np.ndarray:
-        block = np.zeros(batch.shape, order="F")
+    def plain_floats(self) -> np.ndarray:
+        """Mark the numeric columns of the commoner of float32 and float64, which need no conversion."""
+        return max((self.is_numeric & (np.array(self.dtypes) == np.dtype(kind)) for kind in "fd"), key=np.sum)
+
+    def encode(self, batch: pd.DataFrame, wanted: np.ndarray) -> np.ndarray:
+        """Return the ``wanted`` columns, which include all that hold text, as numbers."""
+        block = np.zeros((len(batch), len(wanted)), order="F")
         by_dtype: dict[Any, list[int]] = {}
-        dtypes = list(batch.dtypes)
-        for column in self.numeric:
+        dtypes = batch.dtypes.tolist()
+        for column in wanted[self.is_numeric[wanted]].tolist():
             by_dtype.setdefault(dtypes[column], []).append(column)
         for dtype, columns in by_dtype.items():
-            block[:, columns] = self._numbers(batch.iloc[:, columns], dtype, columns)
+            block[:, wanted.searchsorted(columns)] = self._numbers(batch.iloc[:, columns], dtype, columns)
         for column, levels in self.levels.items():
             codes, distinct = pd.factorize(batch.iloc[:, column])
             counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:].tolist()
             texts = map(as_text, distinct)
             lookup = [levels.add(text, count) if text else np.nan for text, count in zip(texts, counts, strict=True)]
-            block[:, column] = np.array([*lookup, np.nan])[codes]
+            block[:, wanted.searchsorted(column)] = np.array([*lookup, np.nan])[codes]
         return block
 
     def _numbers(self, part: pd.DataFrame, dtype: Any, columns: list[int]) -> np.ndarray:
