@@ -167,6 +167,8 @@ class _Reading:
         levels = self.levels[column]
         if text not in levels.codes:
             verbatim = column in self.categorical or (column == 0 and self.request.transpose)
+            if column in self.naming and not levels.declared and text.endswith(".0") and text[:-2].isdigit():
+                text = text[:-2]  # pandas writes speaker 7 as 7.0 in any file where one speaker is missing.
             if text in ("", "?") or (not verbatim and text.lower() in MISSING_ANYWHERE):
                 return np.nan
             if column in self.layout.nominal:
@@ -193,11 +195,12 @@ class _Reading:
             marks = " If the commas and points are right, give the decimal mark with --decimal." * (
                 "," in text or "." in text
             )
+            labels = " If the line holds labels, name it with --target, --groups or --drop." * self.request.transpose
             raise self._error(
                 line,
                 column,
                 f"{text[:60]!r} is not a number, but the column holds numbers. Correct the cell, leave it empty if it "
-                f"is missing, or name the column with --categorical or --drop.{marks}",
+                f"is missing, or name the column with --categorical or --drop.{marks}{labels}",
             )
 
     def _error(self, line: int, column: int, problem: str) -> DfsError:

@@ -210,6 +210,20 @@ def test_features_in_rows(ingest, saved):
     assert (store.feature_names.tolist(), store.X[:].tolist()) == (["p53"], [[1], [3]])
 
 
+def test_a_row_of_text_among_features_in_rows_can_be_dropped(ingest, saved):
+    path = saved("gene,s1,s2\nkind,ALL,AML\nsex,F,M\ng1,1,2\ng2,3,4\ng3,5,6\n")
+    with pytest.raises(DfsError, match=r"line 3.*If the line holds labels"):
+        ingest(path, "kind", transpose=True)
+    store = ingest(path, "kind", transpose=True, drop=["sex", "g2"])
+    assert (store.feature_names.tolist(), store.X[:].tolist()) == (["g1", "g3"], [[1, 5], [2, 6]])
+    assert store.notes == ["Left out (dropped): 'sex', 'g2'"]
+
+
+def test_a_group_is_one_whether_or_not_a_file_writes_it_with_a_point(ingest, saved):
+    paths = [saved("who,f,y\n7,1,u\n8,2,v\n", "a.csv"), saved("who,f,y\n7.0,3,u\n10.0,4,v\n", "b.csv")]
+    assert ingest(paths, "y", groups="who").groups.tolist() == [7, 8, 7, 10]
+
+
 def test_a_gct_file_with_blank_descriptions(ingest, saved):
     path = saved("#1.2\n2\t3\nName\tDescription\ts1\ts2\ts3\ng1\tna\t1\t2\t3\ng2\tna\t4\t5\t6\n", "t.gct")
     assert ingest(path, y=[0, 1, 0], transpose=True).X[:].tolist() == [[1, 4], [2, 5], [3, 6]]

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from dfs.errors import DfsError
+from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.cells import Cells, split_exactly, split_quickly
 from dfs.ingestion.names import matching, tidy
 from dfs.ingestion.numbers import decimal_mark
-from dfs.ingestion.raw_table import RawTable
+from dfs.ingestion.raw_table import DROPPED, RawTable
 from dfs.ingestion.readers.header import find_header
 from dfs.ingestion.request import Request
 from dfs.ingestion.text_file import Line, TextFile
@@ -28,15 +28,20 @@ def read_delimited(file: TextFile, request: Request) -> RawTable:
     reader = _Reader(file, request)
     table = read_text_table(Layout(file, reader.header.names, reader.rows, reader.split, reader.decimal), request)
     table.untyped = True
-    if not request.transpose:
-        reader.refuse_totals(table)
     if reader.header.n_titles:
         table.notes.append(f"Skipped {reader.header.n_titles} line(s) above the table in {file.source}")
     if not reader.header.present:
         table.notes.append(f"{file.source} has no header, so its columns are x0, x1, ... (--header says otherwise)")
     if reader.decimal == ",":
         table.notes.append(f"Read decimal commas in {file.source}")
-    return transposed(table, request, list(reader.label_rows.values()), reader.decimal) if request.transpose else table
+    if not request.transpose:
+        reader.refuse_totals(table)
+        return table
+    table = transposed(table, request, list(reader.label_rows.values()), reader.decimal)
+    if reader.dropped_rows:
+        table.former_names = [*table.former_names, *reader.dropped_rows.values()]
+        table.notes.append(f"Left out ({DROPPED}): {some_of(reader.dropped_rows.values(), 10)}")
+    return table
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -88,6 +93,7 @@ class _Reader:
         self.decimal = given or decimal_mark(cells, self.separator, file.source, request.decimal)
         self.last_row: Line = sample[-1]
         self.label_rows: dict[int, list[str]] = {}  # By line: the targets and groups of a transposed file.
+        self.dropped_rows: dict[int, str] = {}  # By line: its features that are not read, and so may hold anything.
 
     def _records(self) -> Iterator[Line]:
         """Yield the rows that hold anything, with the lines of a quoted line break joined."""
@@ -124,15 +130,18 @@ class _Reader:
         return self._parse(line[0], iter([line[1].strip() if self.separator == " " else line[1]]))
 
     def rows(self) -> Iterator[Line]:
-        wanted = self.request.targets + self.request.groups if self.request.transpose else ()
+        wanted, unwanted = self.request.targets + self.request.groups, self.request.drop
         lengths = {len(text) + extra for text in self.above for extra in (0, 1)}
         for number, text in self._records():
             # Appending one file to another repeats the header, and perhaps the byte-order mark.
             if number < self.first_line or (len(text) in lengths and text.lstrip("\ufeff") in self.above):
                 continue
-            if wanted and matching(wanted, [self._unquote(text.partition(self.separator)[0])]):
+            name = [self._unquote(text.partition(self.separator)[0])] if self.request.transpose else None
+            if name and matching(wanted, name):
                 cells = split_exactly([(number, text)], self._padded_fields, len(self.header.names), self.file)
                 self.label_rows[number] = [tidy(cell) for cell in cells.to_pylist()]
+            elif name and matching(unwanted, name):
+                self.dropped_rows[number] = name[0]
             else:
                 self.last_row = number, text
                 yield self.last_row
