@@ -13,7 +13,11 @@ from dfs.ingestion.names import refuse_repeats
 from dfs.ingestion.raw_table import DATES, FREE_TEXT, UNNAMED_AND_EMPTY, RawTable
 from dfs.storage.contents import Matrix
 
-_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d{4}-\d\d|(\d+ days? )?\d+:\d\d.*|\d+ days?")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}([ T].*)?|\d{4}-\d\d|(\d+ days? )?\d+:\d\d.*|\d+ days?"
+    rf"|(\w+,? )?(\d\d?\w*\.? {_MONTH}|{_MONTH} \d\d?\w*),? \d{{4}}(,? .*)?"
+)
 _NUMBER_AS_TEXT = re.compile(r"[-+($€£¥<>~ ]*\.?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?\s*[-%€$£)]?")
 
 

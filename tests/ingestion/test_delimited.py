@@ -159,6 +159,12 @@ def test_text_becomes_indicators_or_is_listed_however_late_it_starts(ingest, sav
     assert {"Left out (free text): 'note'", "Left out (dates or times): 'day'"} <= set(store.notes)
 
 
+@pytest.mark.parametrize("form", ["Jan {}, 2024", "{} March 2024 10:30", "Tuesday, May {}th, 2024", "0{}/02/24"])
+def test_dates_that_repeat_are_no_categories(ingest, saved, form):
+    rows = "".join(f"{row / 2}\t{form.format(4 + row % 2)}\t{row % 2}\n" for row in range(6))
+    assert ingest(saved("f\tday\ty\n" + rows), "y").notes == ["Left out (dates or times): 'day'"]
+
+
 def test_a_file_without_a_header_loses_no_row(ingest, saved):
     store = ingest(saved("5.1,3.5,setosa\n4.9,3,setosa\n7,3.2,other\n"), "x2")
     assert store.X[:].tolist() == [[5.1, 3.5], [4.9, 3], [7, 3.2]]
