@@ -1,6 +1,6 @@
 """Time the default evaluation against the same grid through GridSearchCV with a cached pipeline.
 
-    python benchmarks/evaluation.py DATA
+    python -m benchmarks.evaluation DATA
 
 DATA/sets/emodb_compare.npz holds X, y and groups. Both sides get the same rankers, folds, sizes, values of C and
 cores, and the baseline of all features. GridSearchCV ranks once per fold thanks to its cache, and is not nested:
@@ -8,7 +8,6 @@ it fits each candidate on 5 training sets where dfs uses 15, and its best score 
 """
 
 import tempfile
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -23,6 +22,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import dfs
+from benchmarks.harness import best_time, header, row, size
 from dfs.estimators.registry import make_selector
 from dfs.targets import encode_target
 from dfs.validation.folds import make_folds
@@ -49,8 +49,8 @@ class Ranked(TransformerMixin, BaseEstimator):
         return X[:, self.columns_]
 
 
-def first(X, size):
-    return X[:, :size]
+def first(X, count):
+    return X[:, :count]
 
 
 def grid_search(X, y, folds, methods, sizes, svm):
@@ -58,7 +58,7 @@ def grid_search(X, y, folds, methods, sizes, svm):
     search = partial(GridSearchCV, scoring="balanced_accuracy", cv=folds, n_jobs=-1, refit=False, error_score="raise")
     # Nested, so that the cheap steps after the ranking do not pay for hashing and writing to the cache.
     model = Pipeline([("top", FunctionTransformer(first)), ("scale", StandardScaler()), ("svm", svm)])
-    grid = {"model__top__kw_args": [{"size": size} for size in sizes], "model__svm__C": C_GRID}
+    grid = {"model__top__kw_args": [{"count": count} for count in sizes], "model__svm__C": C_GRID}
     with tempfile.TemporaryDirectory() as cache, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         pipelines = [Pipeline([("rank", Ranked(m, sizes[-1])), ("model", model)], memory=cache) for m in methods]
@@ -67,30 +67,27 @@ def grid_search(X, y, folds, methods, sizes, svm):
     return best[0]
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
-
-
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--columns", type=int, help="Use only so many features, for a quick trial.")
 def main(data, columns):
     table = np.load(data / "sets" / "emodb_compare.npz")
     X, y, groups = np.ascontiguousarray(table["X"][:, :columns]), table["y"], table["groups"]
-    result, seconds = timed(dfs.evaluate, X, y, groups=groups)
-    settings = result.settings
+    results = []
+    seconds = best_time(lambda: results.append(dfs.evaluate(X, y, groups=groups)), 1)
+    settings = results[0].settings
     folds = make_folds(encode_target(y), groups, np.arange(len(y)), settings["cv"], settings["seed"])
 
-    print(f"{X.shape[0]:,} x {X.shape[1]:,}, {len(settings['sizes'])} sizes, {len(C_GRID)} values of C\n")
-    print("| Run | Seconds | Relative to dfs | UAR |\n|---|--:|--:|--:|")
-    print(f"| `dfs.evaluate`, nested | {seconds:.1f} | 1.0 | {result.score.value:.1%} |", flush=True)
+    print(f"{size(X.shape)}, {len(settings['sizes'])} sizes, {len(C_GRID)} values of C")
+    header("Run", "Seconds", "Relative to dfs", "UAR")
+    row("`dfs.evaluate`, nested", seconds, 1.0, f"{results[0].score.value:.1%}")
+    search = partial(grid_search, X, y, folds, settings["methods"], settings["sizes"])
     for name, svm in SVMS.items():
-        score, taken = timed(grid_search, X, y, folds, settings["methods"], settings["sizes"], svm)
-        print(f"| GridSearchCV, {name} | {taken:.1f} | {taken / seconds:.1f} | {score:.1%} |", flush=True)
+        taken = best_time(lambda svm=svm: results.append(search(svm)), 1)
+        row(f"GridSearchCV, {name}", taken, taken / seconds, f"{results[-1]:.1%}")
 
 
 if __name__ == "__main__":
-    import evaluation  # this file: the cache cannot hash a class of __main__ in joblib's workers
+    from benchmarks import evaluation  # this file: the cache cannot hash a class of __main__ in joblib's workers
 
     evaluation.main()

@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
+import dfs
 from dfs.cli.inputs import input_options, opened_input
 from dfs.cli.running import run_options, settings_option
-from dfs.errors import DfsError, some_of
+from dfs.errors import DfsError, some_of, without_credentials
 from dfs.estimators.registry import DEFAULT_METHOD, METHODS, make_selector
+from dfs.validation.names import LEARNERS, METRICS
 
-_LEARNERS = ("svm", "elm", "elm-linear", "trees", "msklpda-knn", "msklpda-ridge")
 _PRIVATE = ("storage_options", "scheduler", "scratch")  # they may hold secrets, and change no result
 
 
@@ -37,8 +38,8 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 )
 @settings_option
 @click.option("--sizes", metavar="N,N,...", callback=_sizes, help="Numbers of features to try. By default up to 1,000.")
-@click.option("--learner", type=click.Choice(_LEARNERS), default="svm", show_default=True)
-@click.option("--metric", type=click.Choice(["uar", "accuracy", "rmse", "mae", "r2"]), help="By default uar or rmse.")
+@click.option("--learner", type=click.Choice(LEARNERS), default="svm", show_default=True)
+@click.option("--metric", type=click.Choice(sum(METRICS.values(), ())), help="By default uar or rmse.")
 @click.option("--folds", "cv", type=click.IntRange(2), default=5, show_default=True, help="Of cross-validation.")
 @click.option("--test", metavar="INPUT", help="Score on this, in place of cross-validation.")
 @click.option("--dev", metavar="INPUT", help="Choose the size and the learner's setting on this.")
@@ -66,8 +67,6 @@ def evaluate(
     **parameters: Any,
 ) -> None:
     """Find how many features to keep, and how well they predict unseen rows."""
-    import dfs
-    from dfs.errors import without_credentials
     from dfs.storage.outputs import check_writable
 
     storage_options = options.get("storage_options")

@@ -12,12 +12,11 @@ from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes, r
 from dfs.validation.folds import make_folds, sample_rows, varies
 from dfs.validation.learners import LinearOrGaussian
 from dfs.validation.metrics import Scorer
-from dfs.validation.sizes import size_grid, tune, within_one_error
+from dfs.validation.sizes import MOST_FEATURES, size_grid, tune, within_one_error
 
 logger = logging.getLogger(__name__)
 
 _N_FOLDS = 5
-_MOST_FEATURES = 1000
 _STEPS = (1, 1.5, 2, 3, 5, 7)
 _MOST_ROWS = 8000  # that the learner trains on; rankings use all training rows
 _ENOUGH_HELD_ROWS = 4000
@@ -42,7 +41,7 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
         if n_held >= _ENOUGH_HELD_ROWS and len(held_groups) >= _ENOUGH_HELD_GROUPS:
             break  # on a tall table, further rankings would cost much and add little
     if not folds or not varies(target, np.concatenate([fold.held for fold in folds])):
-        size = min(n_features, n_rows, _MOST_FEATURES)
+        size = min(n_features, n_rows, MOST_FEATURES)
         logger.warning(f"Too few rows or groups can be held out to choose a size. Keeping {size:,} features.")
         return size
 
@@ -54,7 +53,7 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
         for fold in folds
     ]
     learner = LinearOrGaussian()
-    sizes = affordable(executor, learner, most_rows(splits), size_grid(n_features, _MOST_FEATURES, _STEPS))
+    sizes = affordable(executor, learner, most_rows(splits), size_grid(n_features, _STEPS))
     ranker = clone(selector).set_params(n_features_to_select=None)
     trials = [
         Trial(split, rank_rows(ranker, executor, data, fold.train, sizes[-1]).columns, sizes)

@@ -24,12 +24,10 @@ from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_s
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study, open_study
 from dfs.targets import TASKS, Target
 from dfs.validation.curves import affordable
-from dfs.validation.metrics import METRICS
+from dfs.validation.names import METRICS
 from dfs.validation.sizes import size_grid
 
 logger = logging.getLogger(__name__)
-
-_LARGEST_DEFAULT_SIZE = 1000
 
 
 def evaluate(
@@ -122,7 +120,7 @@ def evaluate(
         metric = _checked_metric(metric, target)
         model = make_learner(learner, learner_grid, target, seed)
         max_rows = model.max_rows if max_rows is None else check_count("max_rows", max_rows, least=10)
-        grid = size_grid(n_features, _LARGEST_DEFAULT_SIZE) if sizes is None else checked_sizes(sizes, n_features)
+        grid = size_grid(n_features) if sizes is None else checked_sizes(sizes, n_features)
         protocol = make_protocol(study, cv, refit, max_rows, seed)
         logger.info(f"Evaluating {target.task} on {len(study.roles):,} rows by {protocol.description}.")
 

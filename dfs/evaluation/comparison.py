@@ -17,7 +17,8 @@ from dfs.evaluation.study import Study
 from dfs.validation.curves import Selection, Trial, most_rows, predict_sizes, rank_rows
 from dfs.validation.folds import Split
 from dfs.validation.learners import Learner
-from dfs.validation.metrics import METRICS, Estimate, Scorer
+from dfs.validation.metrics import Estimate, Scorer
+from dfs.validation.names import METRICS
 from dfs.validation.sizes import tune, within_one_error
 
 ALL_FEATURES = "all features"

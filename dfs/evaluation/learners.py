@@ -22,8 +22,8 @@ from dfs.kernels.tiled_ridge import ridge_memory
 from dfs.planning.landmarks import client_memory
 from dfs.targets import Target
 from dfs.validation.learners import C_GRID, Learner, LinearSvm
+from dfs.validation.names import LEARNERS
 
-LEARNERS = ("svm", "elm", "elm-linear", "trees", "msklpda-knn", "msklpda-ridge")
 Grid = Mapping[str, Sequence[Any]]
 
 _N_TREES = 50

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dfs.evaluation.comparison import ALL_FEATURES
-from dfs.validation.metrics import METRICS, Estimate, merit
+from dfs.validation.metrics import Estimate, merit
+from dfs.validation.names import METRICS
 
 if TYPE_CHECKING:
     from dfs.evaluation.results import Evaluation

@@ -13,7 +13,6 @@ from scipy import sparse, special
 from dfs.targets import Target
 from dfs.validation.folds import numbered
 
-METRICS = {"classification": ("uar", "accuracy"), "regression": ("rmse", "mae", "r2")}
 LOSSES = ("rmse", "mae")
 CONFIDENCE = 0.95
 _MOST_BLOCKS = 1000  # more groups than this are left out several at a time

@@ -6,10 +6,12 @@ import numpy as np
 
 from dfs.validation.metrics import Estimate, Scorer, merit
 
+MOST_FEATURES = 1000
 
-def size_grid(n_features: int, most: int, steps: Sequence[float] = (1, 2, 5)) -> list[int]:
-    """Return round sizes, ``steps`` in each decade, that end at ``most`` or at all the features."""
-    largest = min(n_features, most)
+
+def size_grid(n_features: int, steps: Sequence[float] = (1, 2, 5)) -> list[int]:
+    """Return round sizes, ``steps`` in each decade, that end at `MOST_FEATURES` or at all the features."""
+    largest = min(n_features, MOST_FEATURES)
     sizes = {int(step * 10**decade) for decade in range(len(str(largest))) for step in steps}
     return [*sorted(size for size in sizes if size < largest), largest]
 

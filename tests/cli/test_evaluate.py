@@ -8,9 +8,6 @@ from click.testing import CliRunner
 
 import dfs
 from dfs.cli import main
-from dfs.cli.evaluate import evaluate
-from dfs.evaluation.learners import LEARNERS
-from dfs.validation.metrics import METRICS
 from tests.problems import planted
 
 QUICK = "--method f-test --sizes 1,3 --folds 3"
@@ -75,9 +72,3 @@ def test_a_mistake_gives_one_message_and_spoils_no_output(frame, tmp_path, argum
     assert done.exit_code != 0
     assert message in done.stderr
     assert (tmp_path / "kept").read_text() == "earlier"
-
-
-def test_the_options_offer_all_that_the_library_has():
-    choices = {param.name: getattr(param.type, "choices", None) for param in evaluate.params}
-    assert tuple(choices["learner"]) == LEARNERS
-    assert set(choices["metric"]) == {metric for metrics in METRICS.values() for metric in metrics}

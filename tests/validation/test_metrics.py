@@ -79,6 +79,6 @@ def test_the_first_size_within_one_error_of_the_best_wins(metric, values):
 
 
 def test_a_grid_ends_at_all_features_or_at_its_limit():
-    assert size_grid(1, 1000) == [1]
-    assert size_grid(30, 1000) == [1, 2, 5, 10, 20, 30]
-    assert size_grid(10**6, 1000)[-2:] == [500, 1000]
+    assert size_grid(1) == [1]
+    assert size_grid(30) == [1, 2, 5, 10, 20, 30]
+    assert size_grid(10**6)[-2:] == [500, 1000]
