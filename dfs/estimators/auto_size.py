@@ -9,7 +9,7 @@ from sklearn.base import clone
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
 from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes, rank_rows
-from dfs.validation.folds import make_folds, sample_rows, varies
+from dfs.validation.folds import Split, make_folds, numbered, subsample, varies
 from dfs.validation.learners import LinearOrGaussian
 from dfs.validation.metrics import Scorer
 from dfs.validation.sizes import MOST_FEATURES, size_grid, tune, within_one_error
@@ -21,6 +21,7 @@ _STEPS = (1, 1.5, 2, 3, 5, 7)
 _MOST_ROWS = 8000  # that the learner trains on; rankings use all training rows
 _ENOUGH_HELD_ROWS = 4000
 _ENOUGH_HELD_GROUPS = 20
+_ENOUGH_HELD_OF_A_CLASS = 100
 
 
 def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
@@ -31,15 +32,12 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
     """
     (n_rows, n_features), target, seed = data.source.shape, data.target, selector._seed()
     rows = np.arange(n_rows)
-    folds, n_held, held_groups = [], 0, set()
+    folds = []
     for fold in make_folds(target, data.groups, rows, _N_FOLDS, seed):
-        if not varies(target, fold.train):
-            continue
-        folds.append(fold)
-        n_held += len(fold.held)
-        held_groups.update((fold.held if data.groups is None else data.groups[fold.held]).tolist())
-        if n_held >= _ENOUGH_HELD_ROWS and len(held_groups) >= _ENOUGH_HELD_GROUPS:
-            break  # on a tall table, further rankings would cost much and add little
+        if varies(target, fold.train):
+            folds.append(fold)
+            if _enough(data, folds):
+                break  # on a tall table, further rankings would cost much and add little
     if not folds or not varies(target, np.concatenate([fold.held for fold in folds])):
         size = min(n_features, n_rows, MOST_FEATURES)
         logger.warning(f"Too few rows or groups can be held out to choose a size. Keeping {size:,} features.")
@@ -47,8 +45,8 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
 
     splits = [
         fold._replace(
-            train=sample_rows(target, fold.train, _MOST_ROWS, seed),
-            held=sample_rows(target, fold.held, _ENOUGH_HELD_ROWS, seed),
+            train=subsample(target.values, fold.train, _MOST_ROWS, seed),
+            held=subsample(target.values, fold.held, _ENOUGH_HELD_ROWS, seed),
         )
         for fold in folds
     ]
@@ -65,3 +63,15 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
     size = sizes[within_one_error(metric, tune(scorer, metric, predictions)[1])]
     logger.info(f"Chose {size:,} features: the fewest within one standard error of the best, of up to {sizes[-1]:,}.")
     return size
+
+
+def _enough(data: Dataset, folds: list[Split]) -> bool:
+    """Return whether these folds hold out enough rows, groups and rows of each class to tell sizes apart."""
+    held, target = np.concatenate([fold.held for fold in folds]), data.target
+    if len(held) < _ENOUGH_HELD_ROWS:
+        return False
+    if data.groups is not None and numbered(data.groups[held]).max() + 1 < _ENOUGH_HELD_GROUPS:
+        return False
+    if target.classes is None:
+        return varies(target, held)
+    return np.bincount(target.values[held], minlength=target.n_columns).min() >= _ENOUGH_HELD_OF_A_CLASS

@@ -112,7 +112,7 @@ class Comparison:
         return tqdm(items, name, total, leave=False, unit="fold", disable=None if self.verbose else True)
 
     def _scorer(self, splits: Sequence[Split]) -> Scorer:
-        return self.study.scorer(np.concatenate([split.within(self.protocol.sampled).held for split in splits]))
+        return self.study.scorer(np.concatenate([split.held for split in splits]), self.protocol.sampled)
 
     def _judge(
         self,

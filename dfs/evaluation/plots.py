@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMet
 from dfs.errors import DfsError
 from dfs.evaluation.comparison import ALL_FEATURES
 from dfs.evaluation.results import Evaluation
-from dfs.evaluation.wording import LABELS, PERCENTAGES, beats_chance, chance
+from dfs.evaluation.wording import LABELS, PERCENTAGES, beats_chance
 from dfs.opensmile import split_name
 from dfs.validation.metrics import LOSSES
 
@@ -67,7 +67,7 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
         if is_first and "tuning" in curve:
             legend.append((ax.plot("size", "tuning", ":", data=curve, color=colour)[0], f"{name}, on tuning rows"))
     if not beats_chance(result):
-        legend.append((ax.axhline(chance(result), color=_INK, linestyle=":", linewidth=1), "constant guess"))
+        legend.append((ax.axhline(result.chance, color=_INK, linestyle=":", linewidth=1), "constant guess"))
     ax.axvline(result.size, color=_COLOURS[0], linewidth=1, alpha=0.6)
     top = ax.get_xaxis_transform()
     ax.text(result.size, 1.01, f"keep {result.size:,}", transform=top, ha="center", va="bottom", color=_COLOURS[0])

@@ -9,7 +9,7 @@ import numpy as np
 from dfs.errors import DfsError
 from dfs.estimators.parameters import check_count
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study
-from dfs.validation.folds import Split, make_folds, sample_rows, varies
+from dfs.validation.folds import Split, make_folds, subsample, varies
 
 _MOST_SHARED_FOLDS = 7  # n shared folds take n (n - 1) / 2 inner rankings, and separate inner folds 3 n
 _INNER_FOLDS = 3
@@ -62,7 +62,7 @@ def make_protocol(study: Study, cv: Any, refit: bool, max_rows: int, seed: int) 
         raise DfsError("refit adds the development rows to training, but there are none. Give dev, or drop refit.")
     sampled = np.zeros(len(study.roles), bool)
     for rows in (train, dev, test):
-        sampled[sample_rows(study.data.target, rows, max_rows, seed)] = True
+        sampled[subsample(study.data.target.values, rows, max_rows, seed)] = True
 
     folds = _folds(study, train, cv, seed)
     by_group = "" if study.data.groups is None else " by group"

@@ -27,6 +27,8 @@ class Evaluation:
         The first method, to which ``size`` and ``score`` refer.
     metric : str
         What sizes and settings were chosen by.
+    chance : float
+        The score of the best constant guess.
     notes : list of str
         What a reader of the figures should know.
     settings : dict
@@ -35,6 +37,7 @@ class Evaluation:
 
     method: str
     metric: str
+    chance: float
     outcomes: dict[str, Outcome]
     classes: np.ndarray | None
     truth: np.ndarray
@@ -59,6 +62,7 @@ class Evaluation:
         result = cls(
             next(iter(outcomes)),
             comparison.metric,
+            scorer.chance(comparison.metric),
             outcomes,
             classes,
             scorer.truth,

@@ -41,8 +41,17 @@ class Study:
     def rows(self, *roles: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.roles, roles))
 
-    def scorer(self, rows: np.ndarray) -> Scorer:
-        return Scorer(self.data.target, rows, self.data.groups, recordings=self.recordings)
+    def scorer(self, rows: np.ndarray, sampled: np.ndarray) -> Scorer:
+        """Return a scorer of the sampled ones of ``rows``, in which each class has the share that it has in all."""
+        target, seen, weights = self.data.target, rows[sampled[rows]], None
+        if target.classes is not None and len(seen) < len(rows):
+            weights = (self._class_sizes(rows) / np.maximum(self._class_sizes(seen), 1))[target.values]
+        return Scorer(target, seen, self.data.groups, weights, self.recordings)
+
+    def _class_sizes(self, rows: np.ndarray) -> np.ndarray:
+        if self.recordings is not None:
+            rows = rows[np.unique(self.recordings[rows], return_index=True)[1]]
+        return np.bincount(self.data.target.values[rows], minlength=self.data.target.n_columns)
 
 
 def open_study(
@@ -160,6 +169,8 @@ def _target(runs: list[np.ndarray], roles: np.ndarray, task: str | None, notes: 
             if new[roles != TRAIN].all():
                 raise DfsError(f"{problem}. Label the tables in the same way.")
             notes.append(f"{problem}, so it is never predicted.")
+        if TEST in roles and (untested := np.setdiff1d(target.values, target.values[roles == TEST])).size:
+            notes.append(f"No test row has the class {some_of(target.classes[untested])}, so no score covers it.")
     return target
 
 

@@ -35,19 +35,9 @@ def features(count: int) -> str:
     return f"{count:,} feature" + "s" * (count != 1)
 
 
-def chance(result: "Evaluation") -> float:
-    """Return the score of the best constant guess."""
-    truth = result.truth
-    if result.classes is not None:
-        counts = np.unique(truth, return_counts=True)[1]
-        return 1 / len(counts) if result.metric == "uar" else counts.max() / len(truth)
-    mae = np.abs(truth - np.median(truth, axis=0)).mean()
-    return {"rmse": truth.std(axis=0).mean(), "mae": mae, "r2": 0.0}[result.metric]
-
-
 def beats_chance(result: "Evaluation") -> bool:
     """Return whether the whole interval is on the good side of a constant guess."""
-    return bool(_interval_merits(result).min() > merit(result.metric, np.array(chance(result))))
+    return bool(_interval_merits(result).min() > merit(result.metric, np.array(result.chance)))
 
 
 def _interval_merits(result: "Evaluation") -> np.ndarray:
@@ -60,7 +50,7 @@ def cautions(result: "Evaluation") -> list[str]:
     if not beats_chance(result):
         found.append(
             f"The score is not clearly better than a constant guess, which gets {LABELS[metric]} "
-            f"{figure(metric, chance(result))}. The selected features may be noise."
+            f"{figure(metric, result.chance)}. The selected features may be noise."
         )
     elif len(sizes) > 1 and result.size == sizes[-1] < result.counts["features"]:
         found.append("The recommended size is the largest that was tried. Larger sizes may do better.")

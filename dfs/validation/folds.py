@@ -67,13 +67,17 @@ def _by_group(values: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -
     return fold_of
 
 
-def sample_rows(target: Target, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """Return at most ``most`` of ``rows``, at random and sorted. Classes keep their shares, and none is lost."""
+def subsample(y: np.ndarray, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Return at most ``most`` of ``rows``, at random and sorted. ``y`` holds class codes or, if 2-D, quantities.
+
+    A tenth of the sample goes to all classes alike, so that rare ones stay learnable. Others keep their shares.
+    """
     if len(rows) <= most:
         return rows
     shuffled = np.random.default_rng(seed).permutation(rows)
-    if target.classes is not None:
-        codes = target.values[shuffled]
-        place_in_class = pd.Series(codes).groupby(codes).cumcount().to_numpy()
-        shuffled = shuffled[np.argsort(place_in_class / np.bincount(codes)[codes], kind="stable")]
+    if y.ndim == 1:
+        codes = y[shuffled]
+        counts, place = np.bincount(codes), pd.Series(codes).groupby(codes).cumcount().to_numpy()
+        turn = np.where(place < most / 10 / np.count_nonzero(counts), -1, place / counts[codes])
+        shuffled = shuffled[np.argsort(turn, kind="stable")]
     return np.sort(shuffled[:most])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dfs.kernels import blas
+from dfs.validation.folds import subsample
 from dfs.validation.svm import hinge_path, ridge_path
 
 C_GRID = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)  # the thesis's, section 4.2.2
@@ -90,7 +91,7 @@ class LinearOrGaussian(Learner):
         return super().memory(n_rows, n_columns) + 16 * n_rows * min(n_rows, self._MOST_KERNEL_ROWS)
 
     def predict(self, train: np.ndarray, y: np.ndarray, weights: np.ndarray | None, held: np.ndarray) -> np.ndarray:
-        few = np.random.default_rng(0).permutation(len(train))[: self._MOST_KERNEL_ROWS]
+        few = subsample(y, np.arange(len(y)), self._MOST_KERNEL_ROWS, seed=0)
         target, centres = _Encoded(y[few], None if weights is None else weights[few]), train[few]
         K, K_held = _gaussian(centres, centres), _gaussian(held, centres)
         factors = (blas.cholesky(K.copy(), ridge / target.weights) for ridge in self._RIDGES)

@@ -63,6 +63,14 @@ def _adder(labels: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_
     return sparse.csr_array((np.ones(len(labels)) if weights is None else weights, (labels, np.arange(len(labels)))))
 
 
+def _cases(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Count each class's independent cases. A group of one class is one: recognising it gets all its rows right."""
+    first = np.unique(groups, return_index=True)[1]
+    counted = np.isin(groups, groups[classes != classes[first][groups]])
+    counted[first] = True
+    return np.bincount(classes[counted])
+
+
 class Scorer:
     """Scores predictions of ``rows``: class codes of shape (n_rows,), or quantities of shape (n_rows, n_targets).
 
@@ -84,6 +92,7 @@ class Scorer:
         blocks = None if groups is None else numbered(groups[self.rows])
         if blocks is None or not blocks.any():
             blocks = np.arange(len(self.rows))
+        self._cases = _cases(self.truth, blocks) if self.n_classes else np.empty(0)
         self._blocks = blocks % _MOST_BLOCKS
         self._n_blocks = int(self._blocks.max()) + 1
         self._weights = np.ones(len(self.rows)) if weights is None else weights[self.rows]
@@ -119,7 +128,7 @@ class Scorer:
         """Return a metric with its uncertainty."""
         value, error = self._jackknife(_FORMULAS[metric], predicted)
         if self.n_classes:
-            counts = np.unique(self.truth, return_counts=True)[1]
+            counts = self._cases[self._cases > 0]
             n_rows = len(counts) ** 2 / (1 / counts).sum() if metric == "uar" else counts.sum()
             return self._proportion(float(value), float(error), n_rows)
         bounds = (0, np.inf) if metric in LOSSES else (-np.inf, 1)
@@ -129,14 +138,24 @@ class Scorer:
     def recalls(self, predicted: np.ndarray) -> dict[int, Estimate]:
         """Return the recall of each class that has rows here, by its code."""
         values, errors = self._jackknife(_recalls, predicted)
-        codes, counts = np.unique(self.truth, return_counts=True)
-        return {int(c): self._proportion(values[c], errors[c], n) for c, n in zip(codes, counts, strict=True)}
+        return {c: self._proportion(values[c], errors[c], n) for c, n in enumerate(self._cases) if n}
+
+    def chance(self, metric: str) -> float:
+        """Return the score of the best constant guess."""
+        if self.n_classes:
+            totals = np.bincount(self.truth, self._weights)
+            return float(1 / np.count_nonzero(totals) if metric == "uar" else totals.max() / totals.sum())
+        mae = np.abs(self.truth - np.median(self.truth, axis=0)).mean()
+        return float({"rmse": self.truth.std(axis=0).mean(), "mae": mae, "r2": 0.0}[metric])
 
     @np.errstate(invalid="ignore", divide="ignore")
     def _jackknife(self, formula: Callable[[np.ndarray], np.ndarray], predicted: np.ndarray) -> tuple[np.ndarray, ...]:
         sums = self._sums(predicted)
         total = sums.sum(axis=1)
-        replicates = formula(total[:, None] - sums).T
+        rest = total[:, None] - sums
+        if formula is _FORMULAS["uar"]:  # a class of one block keeps its recall, or its absence would pass for noise
+            rest = np.where(rest[0] > 0, rest, total[:, None])
+        replicates = formula(rest).T
         variance = (self._n_blocks - 1) * _mean_of_known((replicates - _mean_of_known(replicates)[..., None]) ** 2)
         return formula(total), np.sqrt(variance)
 

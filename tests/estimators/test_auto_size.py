@@ -43,3 +43,10 @@ def test_folds_have_checkpoints_of_their_own_and_a_cluster_agrees(tmp_path, clie
 def test_tiny_data_still_gets_a_size(y, groups):
     X = np.random.default_rng(0).standard_normal((len(y), 6))
     assert 1 <= FTestSelector("auto").fit(X, y, groups).n_features_ <= 6
+
+
+def test_a_tall_table_with_a_rare_class_uses_every_fold(tmp_path):
+    X, y, _ = planted(22_000, 4)
+    for name, cut in (("even", 0.5), ("rare", 0.999)):
+        SLCCASelector("auto", checkpoint=tmp_path / name).fit(X, y > np.quantile(y, cut))
+    assert [len(list((tmp_path / name).iterdir())) for name in ("even", "rare")] == [2, 6]

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.dummy import DummyRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
@@ -154,6 +154,23 @@ def test_learners_sample_a_tall_table_and_say_so():
     assert (len(result.predictions()), result.metric) == (500, "r2")
     assert sorted(result.features()["column"]) == list(relevant)
     assert "500 of the 9,000" in result.notes[0]
+
+
+def test_a_sample_keeps_a_rare_class_and_accuracy_keeps_its_true_share():
+    X, score, _ = planted(9000, 4)
+    y, options = score > np.sort(score)[-13], {"max_rows": 500, "sizes": [3], **F_TEST}
+    result = dfs.evaluate(X, y, **options)
+    assert result.predictions()["true"].sum() == 12
+    assert result.score.value > 0.85
+    guess = dfs.evaluate(X, y, learner=DummyClassifier(), metric="accuracy", **options)
+    assert (guess.score.value, guess.chance) == pytest.approx((1 - y.mean(),) * 2)
+
+
+def test_a_class_that_the_test_rows_lack_is_named():
+    X, y, _ = planted(90, 5, classes=3)
+    result = dfs.evaluate(X[:60], y[:60], test=(X[60:][y[60:] < 2], y[60:][y[60:] < 2]), **F_TEST)
+    assert result.notes[0] == "No test row has the class '2', so no score covers it."
+    assert result.chance == 0.5
 
 
 def test_sizes_beyond_a_tasks_memory_are_dropped_by_default_and_refused_if_asked_for():

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dfs.targets import encode_target
-from dfs.validation.folds import make_folds, sample_rows
+from dfs.validation.folds import make_folds, subsample
 
 
 @given(st.integers(4, 60), st.sampled_from([None, 2, 7, 30]), st.booleans(), st.integers(2, 6))
@@ -18,8 +18,8 @@ def test_folds_partition_the_rows_and_keep_groups_whole(n, n_groups, has_classes
         assert groups is None or not set(groups[train]) & set(groups[held])
 
 
-def test_classes_are_spread_evenly_and_a_sample_loses_none():
+def test_classes_are_spread_evenly_and_a_sample_keeps_rare_ones():
     target, rows = encode_target(np.repeat([0, 1, 2], [900, 95, 5])), np.arange(1000)
     for fold in make_folds(target, None, rows, 5, seed=0):
         assert list(np.bincount(target.values[fold.held])) == [180, 19, 1]
-    assert list(np.bincount(target.values[sample_rows(target, rows, 100, seed=0)])) == [89, 10, 1]
+    assert list(np.bincount(target.values[subsample(target.values, rows, 100, seed=0)])) == [86, 10, 4]

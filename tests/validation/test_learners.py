@@ -48,3 +48,9 @@ def test_the_gaussian_settings_see_an_interaction():
     accuracy = (LinearOrGaussian().predict(X[:300], y[:300], None, X[300:]) == y[300:]).mean(axis=1)
     assert accuracy[:-2].max() < 0.7
     assert accuracy[-2:].min() > 0.9
+
+
+def test_the_gaussian_settings_keep_a_rare_class():
+    y = (np.arange(8000) == 7) * 1
+    X = np.random.default_rng(0).standard_normal((8000, 2)) + 20 * y[:, None]
+    assert (LinearOrGaussian().predict(X, y, None, X[:10])[-2:] == y[:10]).all()

@@ -82,3 +82,17 @@ def test_a_grid_ends_at_all_features_or_at_its_limit():
     assert size_grid(1) == [1]
     assert size_grid(30) == [1, 2, 5, 10, 20, 30]
     assert size_grid(10**6)[-2:] == [500, 1000]
+
+
+def test_groups_of_one_class_count_once_each():
+    groups = ROWS % 6
+    patients = Scorer(encode_target(ROWS % 2), ROWS, groups).estimate("uar", ROWS % 2)
+    speakers = Scorer(encode_target(ROWS // 60), ROWS, groups).estimate("uar", ROWS // 60)
+    assert patients.low < binomtest(6, 6).proportion_ci().low < 0.9 < speakers.low
+
+
+def test_a_class_in_one_group_adds_no_error_of_its_own():
+    y = np.where(ROWS == 119, 2, ROWS % 2)
+    found = Scorer(encode_target(y), ROWS, ROWS // 10).estimate("uar", ROWS % 2)
+    assert (found.value, found.error) == pytest.approx((2 / 3, 0))
+    assert found.low < 0.5
