@@ -45,6 +45,7 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 @click.option("--dev", metavar="INPUT", help="Choose the size and the learner's setting on this.")
 @click.option("--split", metavar="COL", help="A column of train, dev and test, in place of --test and --dev.")
 @click.option("--refit", is_flag=True, help="Rank and learn again on train plus dev before the test.")
+@click.option("--shared-groups", is_flag=True, help="Allow a group in more than one of train, dev and test.")
 @click.option("--rank-by", metavar="COL", help="Rank against this column, and predict the target.")
 @click.option("--pool", "recordings", metavar="COL", help="Pool predictions over the rows that share this column.")
 @click.option("--baselines/--no-baselines", default=True, help="Whether to add the F test and all features.")

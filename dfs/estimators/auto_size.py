@@ -12,6 +12,7 @@ from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes, r
 from dfs.validation.folds import Split, make_folds, numbered, subsample, varies
 from dfs.validation.learners import LinearOrGaussian
 from dfs.validation.metrics import Scorer
+from dfs.validation.repeats import repeated_rows
 from dfs.validation.sizes import MOST_FEATURES, size_grid, tune, within_one_error
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
     Gaussian kernel model.
     """
     (n_rows, n_features), target, seed = data.source.shape, data.target, selector._seed()
-    rows = np.arange(n_rows)
+    rows = np.flatnonzero(~repeated_rows(executor, data, np.arange(n_rows)))
     folds = []
     for fold in make_folds(target, data.groups, rows, _N_FOLDS, seed):
         if varies(target, fold.train):

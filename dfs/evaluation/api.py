@@ -4,15 +4,12 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dfs.engine.executor import Executor
 from dfs.engine.session import open_executor
-from dfs.engine.table import measure
-from dfs.errors import DfsError, without_credentials
+from dfs.errors import without_credentials
 from dfs.estimators.parameters import check_choice, check_count
 from dfs.estimators.registry import DEFAULT_METHOD
 from dfs.evaluation.all_features import obstacle
@@ -20,8 +17,9 @@ from dfs.evaluation.comparison import ALL_FEATURES, Comparison
 from dfs.evaluation.learners import Grid, make_learner
 from dfs.evaluation.protocols import make_protocol
 from dfs.evaluation.results import Evaluation
+from dfs.evaluation.screening import screened
 from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
-from dfs.evaluation.study import DEV, TEST, TRAIN, Study, open_study
+from dfs.evaluation.study import DEV, TEST, TRAIN, open_study
 from dfs.targets import TASKS, Target
 from dfs.validation.curves import affordable
 from dfs.validation.names import METRICS
@@ -45,6 +43,7 @@ def evaluate(
     dev: Any = None,
     split: Any = None,
     refit: bool = False,
+    shared_groups: bool = False,
     rank_by: Any = None,
     recordings: Any = None,
     baselines: bool = True,
@@ -57,8 +56,8 @@ def evaluate(
 ) -> Evaluation:
     """Find how many features to keep, and how well they predict rows that had no part in any choice.
 
-    Scaling, imputation, ranking and tuning see training rows only. ``y``, ``groups``, ``split``, ``rank_by`` and
-    ``recordings`` each take one value per row, or the name of a column of the frame, store or file.
+    Scaling, imputation, ranking and tuning see training rows only, and copies of a row count once. ``y``, ``groups``,
+    ``split``, ``rank_by`` and ``recordings`` each take one value per row, or the name of a column of ``X``.
 
     Parameters
     ----------
@@ -84,6 +83,8 @@ def evaluate(
         "train", "dev" or "test" for each row of ``X``, in place of ``test`` and ``dev``.
     refit : bool, default=False
         Whether to rank and learn again on train plus dev before the test.
+    shared_groups : bool, default=False
+        Whether a group may have rows in more than one of train, dev and test. Scores then hold for known groups only.
     rank_by : array-like or str, optional
         A target for the selectors, if it differs from ``y``.
     recordings : array-like or str, optional
@@ -121,17 +122,18 @@ def evaluate(
         model = make_learner(learner, learner_grid, target, seed)
         max_rows = model.max_rows if max_rows is None else check_count("max_rows", max_rows, least=10)
         grid = size_grid(n_features) if sizes is None else checked_sizes(sizes, n_features)
+
+        executor = cleanup.enter_context(open_executor(scheduler))
+        study = screened(executor, study, shared_groups)
         protocol = make_protocol(study, cv, refit, max_rows, seed)
         logger.info(f"Evaluating {target.task} on {len(study.roles):,} rows by {protocol.description}.")
 
-        executor = cleanup.enter_context(open_executor(scheduler))
         comparison = Comparison(executor, study, protocol, model, metric, verbose)
         n_rows, notes = comparison.n_learned_rows, list(study.notes)
         if sizes is not None:  # sizes that were asked for are refused rather than dropped
             affordable(executor, model, n_rows, grid[-1:])
         if (fitting := affordable(executor, model, n_rows, grid)) != grid:
             notes.append(f"Sizes above {fitting[-1]:,} were not tried: they need more memory than a task has.")
-        comparison = replace(comparison, study=_placed(executor, study, protocol.final))
         outcomes = {name: comparison.of_selector(name, selector, fitting) for name, selector in selectors.items()}
         if baselines and (reason := obstacle(executor, model, n_rows, n_features)):
             notes.append(f"The baseline of all features is left out: {reason}. A smaller max_rows may allow it.")
@@ -166,15 +168,3 @@ def _checked_metric(metric: str | None, target: Target) -> str:
         return check_choice(f"metric, for {target.task},", metric, *METRICS[target.task])
     # R^2 has no unit, so a target of large values cannot outweigh the others.
     return "r2" if target.classes is None and target.n_columns > 1 else METRICS[target.task][0]
-
-
-def _placed(executor: Executor, study: Study, ranked_rows: np.ndarray) -> Study:
-    """Place the features once for all folds, and check the rows that no ranking will check."""
-    source = study.data.source.place(executor)
-    for role in (DEV, TEST):
-        if (rows := np.setdiff1d(study.rows(role), ranked_rows)).size:
-            try:
-                measure(executor, source.view(rows), names=study.data.feature_names)
-            except DfsError as error:
-                raise DfsError(f"In {role}: {error}") from None
-    return replace(study, data=replace(study.data, source=source))

@@ -96,8 +96,24 @@ def _take_out_columns(frame: Any, wanted: dict[str, Any]) -> tuple[Any, dict[str
         named["recordings"] = named["groups"]
     if unknown := [name for name in named.values() if name not in frame.columns]:
         raise DfsError(f"X has no column {some_of(unknown)}. Its columns are {some_of(frame.columns)}.")
-    features = frame[[name for name in frame.columns if name not in named.values()]] if named else frame
+    taken = {*named.values(), *(name for values in wanted.values() for name in _own_columns(frame, values))}
+    features = frame[[name for name in frame.columns if name not in taken]] if taken else frame
     return features, wanted | {role: frame[name] for role, name in named.items()}
+
+
+def _own_columns(frame: Any, values: Any) -> list[Any]:
+    """Return the columns that ``values`` was taken from, as in ``evaluate(frame, frame["label"])``."""
+    series = [values[name] for name in values.columns] if hasattr(values, "columns") else [values]
+    named = [each for each in series if getattr(each, "name", None) in list(frame.columns)]
+    return [each.name for each in named if pd.Series(_array(each)).equals(pd.Series(_array(frame[each.name])))]
+
+
+def _array(values: Any) -> np.ndarray:
+    values = values.compute() if hasattr(values, "compute") else values
+    # As objects, missing values stay missing; NumPy would spell out a NaN among text, and drop a mask.
+    if isinstance(values, list | tuple | np.ma.MaskedArray):
+        return np.array(values.tolist() if isinstance(values, np.ndarray) else values, object)
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
 
 
 def _look_up(store: Store, wanted: dict[str, Any], task: str | None) -> tuple[dict[str, Any], str | None]:
@@ -130,8 +146,7 @@ def _stored(store: Store, name: str) -> np.ndarray:
 def _vector(role: str, values: Any, n_rows: int) -> np.ndarray:
     if isinstance(values, str):
         raise DfsError(f"{role} is the name {values!r}, but this X has no named columns. Give one value per row.")
-    values = values.compute() if hasattr(values, "compute") else values
-    array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+    array = _array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.shape[:1] != (n_rows,) or array.ndim > (2 if role in ("y", "rank_by") else 1):

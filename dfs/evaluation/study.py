@@ -41,6 +41,13 @@ class Study:
     def rows(self, *roles: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.roles, roles))
 
+    def take(self, rows: np.ndarray) -> "Study":
+        """Return some rows, with classes numbered as they were."""
+        recordings = None if self.recordings is None else self.recordings[rows]
+        target, rank_target = (replace(each, values=each.values[rows]) for each in (self.data.target, self.rank_target))
+        data = replace(self.data.take(rows), target=target)
+        return Study(data, rank_target, self.roles[rows], recordings, self.origins[rows], self.notes)
+
     def scorer(self, rows: np.ndarray, sampled: np.ndarray) -> Scorer:
         """Return a scorer of the sampled ones of ``rows``, in which each class has the share that it has in all."""
         target, seen, weights = self.data.target, rows[sampled[rows]], None
@@ -142,11 +149,9 @@ def _joined(parts: dict[str, Part], ranked_roles: tuple[str, ...]) -> Study:
     target = _target([labels_of(part.vectors["y"], rows) for part, rows in selected], roles, train.task, notes)
     rank_target = _rank_target(selected, np.isin(roles, ranked_roles)) if "rank_by" in train.vectors else target
     groups, recordings = _codes("groups", selected), _codes("recordings", selected)
-    if (units := recordings if groups is None else groups) is not None:
-        _note_overlap(units, roles, notes)
     if recordings is not None:
-        recordings = numbered(3 * recordings + numbered(roles))
         groups = recordings if groups is None else groups
+        recordings = numbered(3 * recordings + numbered(roles))  # none is pooled across train, dev and test
         _check_recordings(recordings, groups, target)
     sources = [part.source.view(None if len(rows) == part.source.shape[0] else rows) for part, rows in selected]
     data = Dataset(Stacked(sources) if sources[1:] else sources[0], target, train.feature_names, groups)
@@ -194,15 +199,6 @@ def _codes(role: str, selected: list[tuple[Part, np.ndarray]]) -> np.ndarray | N
         labels = part.vectors[role][rows] if role in part.vectors else pd.MultiIndex.from_product([[i], rows])
         runs.append(np.asarray(labels, dtype=object))
     return numbered(np.concatenate(runs))
-
-
-def _note_overlap(groups: np.ndarray, roles: np.ndarray, notes: list[str]) -> None:
-    for role, others in ((DEV, [TRAIN]), (TEST, [TRAIN, DEV])):
-        if n_shared := len(np.intersect1d(groups[roles == role], groups[np.isin(roles, others)])):
-            notes.append(
-                f"{n_shared:,} of the {role} rows' groups also occur in {' or '.join(others)}, so the {role} scores "
-                "may not hold for new groups."
-            )
 
 
 def _check_recordings(recordings: np.ndarray, groups: np.ndarray, target: Target) -> None:

@@ -22,6 +22,11 @@ def test_auto_does_not_reward_recognising_groups():
     assert FTestSelector("auto").fit(X, y).n_features_ >= 15
 
 
+def test_auto_does_not_reward_remembering_repeated_rows():
+    X, y, _ = planted(80, 300, n_relevant=1, noise=1)
+    assert FTestSelector("auto").fit(np.tile(X, (3, 1)), np.tile(y, 3)).n_features_ == 1
+
+
 def test_auto_follows_the_weights():
     X = np.random.default_rng(0).standard_normal((400, 10))
     simple = np.arange(400) < 200

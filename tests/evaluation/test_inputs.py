@@ -51,11 +51,27 @@ def test_columns_from_many_slabs_come_together_in_order():
     assert result.summary["r2"].item() > 0.9
 
 
-def test_test_columns_are_matched_by_name_and_shared_groups_are_noted():
+def test_test_columns_are_matched_by_name_and_shared_groups_must_be_asked_for():
     train, test = FRAME[:40].assign(score=SCORE[:40]), FRAME[40:]
-    a, b = (dfs.evaluate(train, **NAMED, rank_by="score", test=t, **QUICK) for t in (test, test.iloc[:, ::-1]))
+    options = {"rank_by": "score", **NAMED, **QUICK}
+    with pytest.raises(dfs.DfsError, match=r"6 of the test rows' groups.*shared_groups"):
+        dfs.evaluate(train, test=test, **options)
+    a, b = (dfs.evaluate(train, test=t, shared_groups=True, **options) for t in (test, test.iloc[:, ::-1]))
     assert a.score == b.score
     assert "6 of the test rows' groups" in a.notes[0]
+
+
+@pytest.mark.parametrize("frame", [FRAME, pl.from_pandas(FRAME)])
+def test_columns_given_as_series_are_not_features_too(frame, expected):
+    result = dfs.evaluate(frame, frame["label"], groups=frame["speaker"], **QUICK)
+    assert result.counts["features"] == 70
+    pd.testing.assert_frame_equal(result.table, expected)
+
+
+@pytest.mark.parametrize("y", [[np.nan] * 5 + Y[5:].tolist(), np.ma.array(Y, mask=np.arange(60) < 5)])
+def test_a_missing_label_is_no_class(y):
+    result = dfs.evaluate(X, y, **QUICK)
+    assert list(result.predictions()["true"]) == list(Y[5:])
 
 
 def test_unlabelled_rows_of_a_store_are_left_out(tmp_path):
@@ -77,6 +93,7 @@ def test_unlabelled_rows_of_a_store_are_left_out(tmp_path):
         ((X, np.char.upper(Y)), "No training row has the class"),
         ((X, np.full(60, np.nan)), "No test row has a target"),
         ((np.where(np.arange(60)[:, None] == 4, np.inf, X), Y), "In test: .*infinity in row 4"),
+        ((X, Y), "Every test row repeats"),
         ({"features": X}, "dict with 'X'"),
     ],
 )

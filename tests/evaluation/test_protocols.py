@@ -122,6 +122,22 @@ def test_a_speakers_fingerprint_does_not_pass_for_skill():
     assert list(pooled.predictions().index) == list(range(0, 200, 5))
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(120) // 5])
+def test_repeated_rows_count_once(groups):
+    X, y = planted(40, 200)[0], np.arange(40) % 2
+    once = dfs.evaluate(X, y, groups=None if groups is None else groups[:40], sizes=[5, 50], **F_TEST)
+    thrice = dfs.evaluate(np.tile(X, (3, 1)), np.tile(y, 3), groups=groups, sizes=[5, 50], **F_TEST)
+    assert thrice.table.equals(once.table)
+    assert thrice.notes[0].startswith("80 train rows repeat")
+
+
+def test_test_rows_that_repeat_training_rows_are_not_scored():
+    X, y, _ = planted(60, 20, classes=2)
+    rows, split = np.r_[30:60, :40], np.repeat(["test", "train"], [30, 40])
+    result = dfs.evaluate(X[rows], y[rows], split=split, groups=rows // 2, shared_groups=True, **F_TEST)
+    assert list(result.predictions().index) == list(range(10, 30))
+
+
 def test_each_set_of_training_rows_is_ranked_once_whatever_the_sizes():
     seen = []
 

@@ -1,0 +1,49 @@
+"""Check a study's rows before any ranking: their values, and that held-out ones are really unseen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dfs.engine.executor import Executor
+from dfs.engine.table import measure
+from dfs.errors import DfsError
+from dfs.evaluation.study import DEV, TEST, TRAIN, Study
+from dfs.validation.repeats import repeated_rows
+
+
+def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
+    """Return the study with its features placed, once for all folds, and without repeated rows."""
+    notes = [*study.notes, *_overlaps(study, shared_groups)]
+    study = replace(study, data=replace(study.data, source=study.data.source.place(executor)), notes=notes)
+    by_role = {role: rows for role in (TRAIN, DEV, TEST) if (rows := study.rows(role)).size}
+    for role, rows in by_role.items():
+        try:
+            measure(executor, study.data.source.view(rows), names=study.data.feature_names)
+        except DfsError as error:
+            raise DfsError(str(error) if role == TRAIN else f"In {role}: {error}") from None
+
+    units = np.arange(len(study.roles)) if study.data.groups is None else study.data.groups
+    sides = np.select([study.roles == DEV, study.roles == TEST], [-1, -2], units)  # no split parts rows of one side
+    repeated = repeated_rows(executor, replace(study.data, groups=sides), np.concatenate(list(by_role.values())))
+    for role, rows in by_role.items():
+        if repeated[rows].all():
+            raise DfsError(f"Every {role} row repeats a row that is used before it. Give other rows as {role}.")
+        if count := repeated[rows].sum():
+            notes.append(f"{count:,} {role} rows repeat the features and target of another row, and are left out.")
+    return study.take(np.flatnonzero(~repeated)) if repeated.any() else study
+
+
+def _overlaps(study: Study, allowed: bool) -> list[str]:
+    groups, notes = study.data.groups, []
+    for role, others in ((DEV, [TRAIN]), (TEST, [TRAIN, DEV])):
+        if groups is not None and (count := len(np.intersect1d(groups[study.rows(role)], groups[study.rows(*others)]))):
+            notes.append(
+                f"{count:,} of the {role} rows' groups also occur in {' or '.join(others)}, so the {role} scores "
+                "do not hold for new groups."
+            )
+    if notes and not allowed:
+        raise DfsError(
+            f"{notes[-1]} Keep each group on one side or, to score new rows of known groups, set shared_groups "
+            "(--shared-groups)."
+        )
+    return notes
