@@ -4,15 +4,16 @@ import logging
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
-from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes, rank_rows
+from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes
 from dfs.validation.folds import Split, make_folds, numbered, subsample, varies
 from dfs.validation.learners import LinearOrGaussian
 from dfs.validation.metrics import Scorer
+from dfs.validation.rankings import rank_each
 from dfs.validation.repeats import repeated_rows
+from dfs.validation.resident import resident_if_small
 from dfs.validation.sizes import MOST_FEATURES, size_grid, tune, within_one_error
 
 logger = logging.getLogger(__name__)
@@ -53,11 +54,9 @@ def choose_size(selector: Any, executor: Executor, data: Dataset) -> int:
     ]
     learner = LinearOrGaussian()
     sizes = affordable(executor, learner, most_rows(splits), size_grid(n_features, _STEPS))
-    ranker = clone(selector).set_params(n_features_to_select=None)
-    trials = [
-        Trial(split, rank_rows(ranker, executor, data, fold.train, sizes[-1]).columns, sizes)
-        for fold, split in zip(folds, splits, strict=True)
-    ]
+    data = resident_if_small(executor, data)
+    selections = rank_each(selector, executor, data, [fold.train for fold in folds], sizes[-1])
+    trials = [Trial(split, selection.columns, sizes) for split, selection in zip(splits, selections, strict=True)]
     predictions = np.concatenate(list(predict_sizes(executor, data, learner, trials)), axis=2)
     scorer = Scorer(target, np.concatenate([split.held for split in splits]), data.groups, data.weights)
     metric = "r2" if target.classes is None else "uar"

@@ -6,7 +6,6 @@ from statistics import mode
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from tqdm import tqdm
 
 from dfs.engine.executor import Executor
@@ -14,11 +13,12 @@ from dfs.evaluation.all_features import predict_all
 from dfs.evaluation.protocols import Protocol, key_of
 from dfs.evaluation.stability import nogueira_index
 from dfs.evaluation.study import Study
-from dfs.validation.curves import Selection, Trial, most_rows, predict_sizes, rank_rows
+from dfs.validation.curves import Trial, most_rows, predict_sizes
 from dfs.validation.folds import Split
 from dfs.validation.learners import Learner
 from dfs.validation.metrics import Estimate, Scorer
 from dfs.validation.names import METRICS
+from dfs.validation.rankings import Selection, rank_each
 from dfs.validation.sizes import tune, within_one_error
 
 ALL_FEATURES = "all features"
@@ -73,16 +73,13 @@ class Comparison:
         """Rank each set of training rows once, and score every size."""
         protocol, fits, n_features = self.protocol, self.protocol.fits(), self.study.data.source.shape[1]
         needed = {key_of(rows): rows for rows in (protocol.final, *(fit.train for fit in fits), *protocol.resamples)}
-        selector = clone(selector).set_params(n_features_to_select=sizes[-1])  # a greedy search goes that deep
-        ranked = {
-            key: rank_rows(selector, self.executor, self.study.ranked, rows, sizes[-1])
-            for key, rows in self._progress(needed.items(), f"{name}: ranking", len(needed))
-        }
+        rankings = rank_each(selector, self.executor, self.study.ranked, list(needed.values()), sizes[-1])
+        ranked = dict(zip(needed, self._progress(rankings, f"{name}: ranking", len(needed)), strict=True))
         final, resampled = ranked[key_of(protocol.final)], [ranked[key_of(rows)] for rows in protocol.resamples]
-        finds_size = final.own_size is not None
+        sizes, finds_size = final.usable(sizes), final.own_size is not None
 
         def sizes_of(train: np.ndarray) -> list[int]:
-            return [*sizes, max(1, ranked[key_of(train)].own_size or 0)] if finds_size else list(sizes)
+            return [*sizes, ranked[key_of(train)].own_size or 1] if finds_size else list(sizes)
 
         trials = [
             Trial(fit.within(protocol.sampled), ranked[key_of(fit.train)].columns, sizes_of(fit.train)) for fit in fits

@@ -9,6 +9,7 @@ from dfs.engine.table import measure
 from dfs.errors import DfsError
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study
 from dfs.validation.repeats import repeated_rows
+from dfs.validation.resident import resident_if_small
 
 
 def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
@@ -30,7 +31,8 @@ def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
             raise DfsError(f"Every {role} row repeats a row that is used before it. Give other rows as {role}.")
         if count := repeated[rows].sum():
             notes.append(f"{count:,} {role} rows repeat the features and target of another row, and are left out.")
-    return study.take(np.flatnonzero(~repeated)) if repeated.any() else study
+    study = study.take(np.flatnonzero(~repeated)) if repeated.any() else study
+    return replace(study, data=resident_if_small(executor, study.data))
 
 
 def _overlaps(study: Study, allowed: bool) -> list[str]:

@@ -1,29 +1,21 @@
-"""Rank on training rows once, then predict held-out rows from the best columns, at every size.
+"""Predict held-out rows from a ranking's best columns, at every size.
 
 Only the chosen columns are ever put together, and only by tasks.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor, Handle, Task
-from dfs.engine.job import Status
 from dfs.engine.source import Piece, Source
 from dfs.kernels import moments
 from dfs.planning.geometry import SLAB, batches
 from dfs.validation.folds import Split
 from dfs.validation.learners import Learner
-
-
-class Selection(NamedTuple):
-    """The top of a ranking."""
-
-    columns: np.ndarray  # best first
-    own_size: int | None  # for methods that find their own
+from dfs.validation.resident import Resident
 
 
 class Trial(NamedTuple):
@@ -32,18 +24,6 @@ class Trial(NamedTuple):
     split: Split
     columns: np.ndarray
     sizes: Sequence[int]
-
-
-def rank_rows(selector: Any, executor: Executor, data: Dataset, rows: np.ndarray, depth: int) -> Selection:
-    """Fit a copy of ``selector`` on ``rows`` of placed data, and return at least its ``depth`` best columns."""
-    fitted = clone(selector)
-    overrides = {"scheduler": executor, "verbose": False}
-    if fitted.n_features_to_select is None:  # a greedy search goes only as deep as it is asked to
-        overrides["n_features_to_select"] = min(depth, data.source.shape[1])
-    fitted.set_params(**{name: value for name, value in overrides.items() if name in fitted.get_params(deep=False)})
-    fitted.fit(data if len(rows) == data.source.shape[0] else data.take(rows))
-    best = np.flatnonzero((fitted.ranking_ <= max(depth, fitted.own_size_ or 0)) & (fitted._status != Status.EXCLUDED))
-    return Selection(best[np.argsort(fitted.ranking_[best])], fitted.own_size_)
 
 
 def most_rows(splits: Sequence[Split]) -> int:
@@ -74,7 +54,7 @@ def training_target(data: Dataset, split: Split) -> tuple[np.ndarray, np.ndarray
 def predict_sizes(executor: Executor, data: Dataset, learner: Learner, trials: Sequence[Trial]) -> Iterator[np.ndarray]:
     """Yield each trial's predictions, of shape (n_sizes, n_settings, n_held, ...)."""
     # Enough trials at once to keep the workers busy, and few enough that their columns take little room.
-    for wave in batches(trials, executor.n_threads):
+    for wave in [trials] if isinstance(data.source, Resident) else batches(trials, executor.n_threads):
         tasks = [task for trial in wave for task in _tasks(executor, data, learner, trial)]
         results = executor.map("learn", _predict, tasks)
         yield from [np.stack([next(results) for _ in trial.sizes]) for trial in wave]
@@ -82,10 +62,13 @@ def predict_sizes(executor: Executor, data: Dataset, learner: Learner, trials: S
 
 def _tasks(executor: Executor, data: Dataset, learner: Learner, trial: Trial) -> list[Task]:
     rows, columns = np.concatenate(trial.split), np.sort(trial.columns)
-    blocks = _extract(executor, data.source, np.sort(rows), columns)
-    row_places, column_places = np.argsort(np.argsort(rows)), np.searchsorted(columns, trial.columns)
-    target = training_target(data, trial.split)
-    return [(learner, blocks, row_places, column_places[:size], *target) for size in trial.sizes]
+    if isinstance(data.source, Resident):
+        pieces = [data.source.piece(rows, trial.columns[:size]) for size in trial.sizes]
+    else:
+        blocks = _extract(executor, data.source, np.sort(rows), columns)
+        row_places, column_places = np.argsort(np.argsort(rows)), np.searchsorted(columns, trial.columns)
+        pieces = [Piece(_joined, (blocks, row_places, column_places[:size])) for size in trial.sizes]
+    return [(learner, piece, *training_target(data, trial.split)) for piece in pieces]
 
 
 def _extract(executor: Executor, source: Source, rows: np.ndarray, columns: np.ndarray) -> list[list[Handle]]:
@@ -96,13 +79,10 @@ def _extract(executor: Executor, source: Source, rows: np.ndarray, columns: np.n
     return [[next(handles) for _ in column_runs] for _ in row_runs]
 
 
-def _predict(
-    learner: Learner,
-    blocks: list[list[np.ndarray]],
-    rows: np.ndarray,
-    columns: np.ndarray,
-    y: np.ndarray,
-    weights: np.ndarray | None,
-) -> np.ndarray:
-    Z = standardized(np.vstack([np.hstack(run)[:, columns] for run in blocks])[rows], len(y))
+def _joined(blocks: list[list[np.ndarray]], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return np.vstack([np.hstack(run)[:, columns] for run in blocks])[rows]
+
+
+def _predict(learner: Learner, piece: Piece, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    Z = standardized(piece.load(), len(y))
     return learner.predict(Z[: len(y)], y, weights, Z[len(y) :])

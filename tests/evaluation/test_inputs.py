@@ -4,6 +4,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import zarr
+from distributed import get_task_stream
 from scipy import sparse
 
 import dfs
@@ -42,6 +43,23 @@ def test_a_cluster_gives_the_same_figures(client, tmp_path):
     pd.testing.assert_frame_equal(
         dfs.evaluate(train, scheduler=client, **options).table, dfs.evaluate(X[:30], Y[:30], **options).table
     )
+
+
+@pytest.mark.parametrize("method", ["random-cca", "slcca", "cfs", "mrmr", "rsfs"])
+def test_a_small_table_takes_one_task_per_ranking_and_gives_the_same_figures(method, client):
+    options = QUICK | {"methods": method, "groups": GROUPS, "baselines": False}
+    with get_task_stream(client) as stream:
+        result = dfs.evaluate(X, Y, scheduler=client, **options)
+    assert sum(task["key"].startswith("dfs_rank-") for task in stream.data) == 7
+    pd.testing.assert_frame_equal(result.table, dfs.evaluate(X, Y, **options).table, check_exact=True)
+
+
+def test_a_table_too_large_for_one_task_gives_the_same_figures(client):
+    wide, y, _ = planted(1000, 8400)
+    with get_task_stream(client) as stream:
+        result = dfs.evaluate(wide, y, scheduler=client, **QUICK)
+    assert not any(task["key"].startswith("dfs_rank-") for task in stream.data)
+    pd.testing.assert_frame_equal(result.table, dfs.evaluate(wide, y, **QUICK).table, check_exact=True)
 
 
 def test_columns_from_many_slabs_come_together_in_order():

@@ -164,6 +164,14 @@ def test_a_method_with_its_own_size_is_scored_at_it():
     assert result.score.value > result.table["uar"].item()
 
 
+def test_sizes_keep_included_columns_and_stop_at_excluded_ones():
+    X, y, _ = planted(60, 12, n_relevant=1)
+    selector = dfs.SLCCASelector(include=[0, 1, 2], exclude=[3, 4, 5, 6])
+    result = dfs.evaluate(X, y, methods=selector, cv=3, baselines=False)
+    assert list(result.table["size"]) == [3, 5, 8]
+    assert list(result.features()["column"][:3]) == [0, 1, 2]
+
+
 def test_learners_sample_a_tall_table_and_say_so():
     X, y, relevant = planted(9000, 6)
     result = dfs.evaluate(X, np.column_stack([y, 1000 * y]), max_rows=500, sizes=[1, 3], cv=3, methods="f-test")
