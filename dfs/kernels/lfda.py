@@ -77,35 +77,41 @@ def _scatters(Z: np.ndarray, codes: np.ndarray, affinity: str, n_neighbors: int)
         size, mean = len(members), members.mean(axis=0)
         members -= mean
         sums.append(np.sqrt(size) * mean)
-        local = _laplacian_times(members, affinity, n_neighbors) / size
+        local = _lower_laplacian_times(members, affinity, n_neighbors) / size
         within += members.T @ local
         local -= members
         local *= size / n - 1
         between += members.T @ local
     means = np.array(sums)
     between += means.T @ means
+    for scatter in (between, within):
+        scatter += scatter.T
+        scatter /= 2
     return between, within
 
 
-def _laplacian_times(Z: np.ndarray, affinity: str, n_neighbors: int) -> np.ndarray:
-    """Return ``L(A) Z`` for the rows of one class, in memory that grows only linearly with their number."""
+def _lower_laplacian_times(Z: np.ndarray, affinity: str, n_neighbors: int) -> np.ndarray:
+    """Return ``T Z`` for the rows of one class, where T is block triangular and its symmetric part is ``L(A)``.
+
+    A run of rows is paired only with the rows so far, whose radii are known, so each distance is computed in one pass.
+    """
     norms = squared_norms(Z)
-    runs = [slice(start, start + _RUN) for start in range(0, len(Z), _RUN)]
-
-    def distances(run: slice) -> np.ndarray:
-        return squared_distances(Z[run] @ Z.T, norms[run], norms)
-
-    radius = np.concatenate([reach(distances(run), n_neighbors) for run in runs])
-    # A row with k duplicates has a radius of 0, and so no affinity to any other row.
-    scale = np.sqrt(np.maximum(radius, 1e-30 * norms.max() or 1.0))
-    product = np.empty_like(Z)
-    for run in runs:
-        A = distances(run)
+    radius, degree, product = np.empty(len(Z)), np.zeros(len(Z)), np.empty_like(Z)
+    for start in range(0, len(Z), _RUN):
+        run, so_far = slice(start, start + _RUN), slice(start + _RUN)
+        D = squared_distances(Z[run] @ Z.T, norms[run], norms)
+        radius[run], A = reach(D, n_neighbors), D[:, so_far]
         if affinity == "knn":
-            A[...] = are_neighbors(A, radius[run], radius)
+            A[...] = are_neighbors(A, radius[run], radius[so_far])
         else:
+            # A row with k duplicates has a radius of 0, and so no affinity to any other row.
+            scale = np.sqrt(np.maximum(radius[so_far], 1e-30 * norms.max() or 1.0))
             A /= scale[run, None]
             A /= -scale
             np.exp(np.maximum(A, -100, out=A), out=A)  # subnormal numbers are slow
-        product[run] = A.sum(axis=1, keepdims=True) * Z[run] - A @ Z
+        A[:, run] /= 2  # pairs within the run appear twice
+        degree[run] += A.sum(axis=1)
+        degree[so_far] += A.sum(axis=0)
+        product[run] = -2 * (A @ Z[so_far])
+    product += degree[:, None] * Z
     return product

@@ -4,6 +4,7 @@ K is the landmarks' centred kernel. With F the centred kernel between all rows a
 Laplacian, ``Q = F' L F``: half the paper's sum over pairs. Solutions have ``a' (Q_I + ridge K) a = 1`` and sum to 0.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dfs.kernels import blas
 from dfs.kernels.multiscale import Graphs, class_indicators
 
 _LEAST_EIGENVALUE = 1e-9  # below it, a mapping sends every row to the same place
+_TOLERANCE = 1e-11
 _ROWS_PER_COMPONENT = 25  # with fewer, Lanczos is no faster than a dense solver
 
 
@@ -48,11 +50,14 @@ def scatters(sums: RowSums, K: np.ndarray, graphs: Graphs) -> tuple[np.ndarray, 
 def mappings_from_sums(
     sums: RowSums, K: np.ndarray, graphs: Graphs, ridge: float, n_components: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mappings and their eigenvalues, by a dense solver."""
+    """Return the mappings and their eigenvalues."""
     intrinsic, penalty = scatters(sums, K, graphs)
     intrinsic += ridge * K
     # Both matrices are singular, on constants at least; this much outweighs their rounding.
     np.einsum("ii->i", intrinsic)[...] += 1e-13 * (intrinsic.trace() + penalty.trace())
+    if _suits_lanczos(len(K), n_components):
+        with suppress(ArpackError):  # crowded eigenvalues
+            return _in_order(*_leading_pairs(penalty, blas.cholesky(intrinsic.copy()), n_components))
     wanted = (len(K) - n_components, len(K) - 1)
     values, A = linalg.eigh(
         penalty.T, intrinsic.T, lower=False, subset_by_index=wanted, overwrite_a=True, overwrite_b=True
@@ -62,12 +67,29 @@ def mappings_from_sums(
 
 def mappings(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the mappings and their eigenvalues where the rows are the landmarks themselves."""
-    if len(K) > _ROWS_PER_COMPONENT * max(4, n_components):
-        try:
+    if _suits_lanczos(len(K), n_components):
+        with suppress(ArpackError, np.linalg.LinAlgError):  # a kernel of very low rank, or a ridge lost in rounding
             return _by_lanczos(K, graphs, ridge, n_components)
-        except (ArpackError, np.linalg.LinAlgError):
-            pass  # a kernel of very low rank, or a ridge lost in rounding: the dense solver bears both
     return mappings_from_sums(row_sums(K, graphs.codes, len(graphs.sizes)), K, graphs, ridge, n_components)
+
+
+def _suits_lanczos(order: int, n_components: int) -> bool:
+    return order > _ROWS_PER_COMPONENT * max(4, n_components)
+
+
+def _leading_pairs(penalty: np.ndarray, L: np.ndarray, n_components: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the leading vectors and values of ``penalty a = lambda L L' a``, given lower triangles."""
+
+    def whitened(y: np.ndarray) -> np.ndarray:
+        return linalg.blas.dtrsv(L.T, linalg.blas.dsymv(1.0, penalty.T, linalg.blas.dtrsv(L.T, y)), trans=1)
+
+    operator, start = LinearOperator(L.shape, whitened, dtype=np.float64), _start(len(L))
+    values, Y = eigsh(operator, n_components, which="LA", v0=start, tol=_TOLERANCE, maxiter=10)
+    return linalg.solve_triangular(L.T, Y, check_finite=False), values
+
+
+def _start(order: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(order)
 
 
 def _by_lanczos(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,9 +118,10 @@ def _by_lanczos(K: np.ndarray, graphs: Graphs, ridge: float, n_components: int) 
     # Every y is centred, so I may stand for the centring matrix, which keeps L_P sparse and positive definite.
     penalty = sparse.eye_array(n) + graphs.margin_laplacian
     operator = LinearOperator((n, n), inverse, dtype=np.float64)
-    start = np.random.default_rng(0).standard_normal(n)
     # In shift-invert mode ARPACK uses only OPinv and M, and returns the reciprocals.
-    reciprocals, Y = eigsh(operator, n_components, M=penalty, sigma=0, OPinv=operator, v0=start, tol=1e-11, maxiter=100)
+    reciprocals, Y = eigsh(
+        operator, n_components, M=penalty, sigma=0, OPinv=operator, v0=_start(n), tol=_TOLERANCE, maxiter=100
+    )
     values = 1 / reciprocals
     right = graphs.penalty(Y)
     A = (solve(right) + solved @ (correction @ right)) / np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 
 from dfs.engine.executor import add
 from dfs.kernels import blas
-from dfs.kernels.mappings import RowSums, _by_lanczos, mappings, row_sums, scatters
+from dfs.kernels.mappings import RowSums, _by_lanczos, mappings, mappings_from_sums, row_sums, scatters
 from dfs.kernels.msklpda import Solver, alternate, weight_scatters
 from dfs.kernels.multiscale import Graphs, center, mixed_kernel, unit_gaussians
 from tests import naive_msklpda as naive
@@ -66,6 +66,22 @@ def test_both_solvers_solve_the_literal_eigenproblem(solve, delta):
     A, eigenvalues = solve(K, Graphs(D, codes, 5, delta, np.inf), 0.1, 5)
     np.testing.assert_allclose(eigenvalues, values[:-6:-1], rtol=1e-7)
     np.testing.assert_allclose(A * np.sign((A * expected).sum(axis=0)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("delta", "n_components"), [(0.0, 2), (0.2, 2), (0.0, 5), (0.2, 5)])
+def test_mappings_from_many_rows_sums_solve_the_dense_problem(delta, n_components):
+    _, codes, D = sample(300)
+    m = 150
+    graphs, F = Graphs(D[:m, :m], codes[:m], 5, delta), mixed_kernel(D[:, :m], SIGMAS, BETA)
+    sums = row_sums(center(F, F[:m].mean(axis=0)), codes, 3)
+    intrinsic, penalty = map(blas.symmetric, scatters(sums, F[:m], graphs))
+    intrinsic += 0.1 * F[:m]
+    N = null_space(np.ones((1, m)))
+    expected = eigh(N.T @ penalty @ N, N.T @ intrinsic @ N, eigvals_only=True)[::-1][:n_components]
+    A, eigenvalues = mappings_from_sums(sums, F[:m], graphs, 0.1, n_components)
+    np.testing.assert_allclose(eigenvalues, expected, rtol=1e-6)
+    np.testing.assert_allclose(A.T @ intrinsic @ A, np.eye(n_components), atol=1e-6)
+    np.testing.assert_allclose(A.T @ penalty @ A, np.diag(expected), atol=1e-6)
 
 
 def test_tied_eigenvalues_are_all_found():
