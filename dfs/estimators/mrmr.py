@@ -24,7 +24,7 @@ class MRMRSelector(Selector):
     Parameters
     ----------
     n_features_to_select : int, float or "auto", optional
-        By default half of the features, at most 100.
+        By default half of the features, at most 100. Without a refit it can change up to ``n_picks_``.
     measure : {"mi", "f"}, default="mi"
         "mi" takes the mutual information of binned values for both terms. "f" takes the F statistic for relevance
         and the absolute Pearson correlation for redundancy.
@@ -33,8 +33,6 @@ class MRMRSelector(Selector):
     n_bins : int, optional
         For "mi", the number of equally filled bins, from 2 to 32, for features and numeric targets that have more
         distinct values. By default 5, and a column with up to 20 distinct values, and five rows for each, keeps them.
-    n_picks : int, optional
-        How far to search. By default ``n_features_to_select`` if that is a number, 1,000 for "auto", or else 100.
     task, scheduler, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
 
@@ -44,6 +42,8 @@ class MRMRSelector(Selector):
         1 is best: the picks in order, then the other features by the criterion of the last pick.
     scores_ : ndarray of shape (n_features,)
         Falls evenly from 1 along the ranking, since the criterion itself can rise from pick to pick.
+    n_picks_ : int
+        How far the search went: ``n_features_to_select`` if that is a number, 1,000 for "auto", or else 100.
     """
 
     def __init__(
@@ -53,7 +53,6 @@ class MRMRSelector(Selector):
         measure: str = "mi",
         criterion: str = "auto",
         n_bins: int | None = None,
-        n_picks: int | None = None,
         task: str = "auto",
         scheduler: Any = None,
         checkpoint: Any = None,
@@ -64,7 +63,6 @@ class MRMRSelector(Selector):
         self.measure = measure
         self.criterion = criterion
         self.n_bins = n_bins
-        self.n_picks = n_picks
         self.task = task
         self.scheduler = scheduler
         self.checkpoint = checkpoint
@@ -83,8 +81,6 @@ class MRMRSelector(Selector):
         return MRMR(linear, quotient, self.n_bins, min(n_features, self._count_picks(n_features)))
 
     def _count_picks(self, n_features: int) -> int:
-        if self.n_picks is not None:
-            return check_count("n_picks", self.n_picks)
         if self.n_features_to_select in _USUAL_PICKS:
             return _USUAL_PICKS[self.n_features_to_select]
         size = check_count_or_share("n_features_to_select", self.n_features_to_select)
@@ -94,4 +90,15 @@ class MRMRSelector(Selector):
         return self._method(data).stages(executor, data)
 
     def _rank(self, job: Job) -> Ranking:
-        return self._method(job.data).rank(job)
+        method = self._method(job.data)
+        self.n_picks_ = method.n_picks if method.n_picks < len(job.columns) else job.table.shape[1]
+        return method.rank(job)
+
+    @property
+    def n_features_(self) -> int:
+        """The number of selected features. It follows ``n_features_to_select`` as far as the search went."""
+        if (size := super().n_features_) > self.n_picks_:
+            raise DfsError(
+                f"n_features_to_select asks for {size:,} features, but the fit picked {self.n_picks_:,}. Fit again."
+            )
+        return size

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_selection import f_classif, f_regression
 
-from dfs import MRMRSelector
+from dfs import DfsError, MRMRSelector
 from dfs.engine.session import open_executor
 from tests import naive_reference as naive
 from tests.problems import planted
@@ -62,8 +62,16 @@ def test_one_pass_serves_many_picks():
         assert executor._n_stages < 20
 
 
-def test_n_picks_searches_beyond_the_selection():
+def test_the_size_can_fall_without_a_refit_but_not_pass_the_search():
     X, y, _ = planted(100, 60, classes=2)
-    deep = MRMRSelector(5, n_picks=30).fit(X, y)
-    np.testing.assert_array_equal(deep.ranking_, MRMRSelector(0.5).fit(X, y).ranking_)
-    np.testing.assert_array_equal(deep.get_support(), MRMRSelector(5).fit(X, y).get_support())
+    fitted = MRMRSelector(0.5).fit(X, y).set_params(n_features_to_select=5)
+    np.testing.assert_array_equal(fitted.get_support(), MRMRSelector(5).fit(X, y).get_support())
+    for size in (31, 0.6):
+        with pytest.raises(DfsError, match="the fit picked 30"):
+            fitted.set_params(n_features_to_select=size).transform(X)
+
+
+def test_a_search_through_all_usable_columns_serves_any_size():
+    X, y, _ = planted(100, 6, classes=2)
+    fitted = MRMRSelector(6).fit(np.hstack([X, X]), y)
+    assert fitted.set_params(n_features_to_select=12).get_support().all()

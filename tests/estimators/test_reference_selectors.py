@@ -119,9 +119,8 @@ def test_binning_says_its_limit_before_reading(shape, message):
         (MRMRSelector, "criterion", "sum"),
         (MRMRSelector, "n_bins", 1),
         (MRMRSelector, "n_bins", 500),
-        (MRMRSelector, "n_picks", 0),
         (RSFSSelector, "subset_size", 5000),
-        (RSFSSelector, "percentile", 101),
+        (RSFSSelector, "percentile", 100),
         (RSFSSelector, "max_rounds", 0),
     ],
 )
