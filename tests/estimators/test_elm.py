@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfs import DfsError, KernelELMClassifier, KernelELMRegressor
@@ -25,18 +26,40 @@ def test_outputs_match_the_equations(kernel, n_features, container):
     T = np.where(y[:, None] == np.arange(3), 1, -1)
     expected = KERNELS[kernel](test, train) @ np.linalg.inv(np.eye(40) / 10 + KERNELS[kernel](train, train)) @ T
     names = np.array([b"a", b"b", b"c"])
-    classifier = KernelELMClassifier(C=10, kernel=kernel, sigma=7).fit(container(train), names[y])
+    classifier = KernelELMClassifier(C=10, kernel=kernel, sigma=7, center=False).fit(container(train), names[y])
     np.testing.assert_allclose(classifier.decision_function(container(test)), expected, atol=1e-10)
     np.testing.assert_array_equal(classifier.predict(test), names[expected.argmax(axis=1)])
-    regressor = KernelELMRegressor(C=10, kernel=kernel, sigma=7).fit(train, T)
+    regressor = KernelELMRegressor(C=10, kernel=kernel, sigma=7, center=False).fit(train, T)
     np.testing.assert_allclose(regressor.predict(container(test)), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_features", [5, 60])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array, sp.csr_matrix])
+def test_the_linear_regressor_is_ridge_regression_with_an_intercept(n_features, container):
+    X, y, _ = planted(50, n_features)
+    X, y = X.astype(float) + 9, y + 1000
+    found = KernelELMRegressor(C=10, kernel="linear").fit(container(X[:40]), y[:40]).predict(container(X))
+    np.testing.assert_allclose(found, Ridge(0.1).fit(X[:40], y[:40]).predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("n_features", [5, 60])
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_the_classifier_is_the_published_one_on_centred_features(kernel, n_features, container):
+    X, y, _ = planted(50, n_features, classes=3)
+    X = X - X.mean(axis=0, dtype=float)
+    expected = KernelELMClassifier(kernel=kernel, center=False).fit(X, y).decision_function(X)
+    found = KernelELMClassifier(kernel=kernel).fit(container(X + 9), y).decision_function(container(X + 9))
+    np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
 def test_several_tiles_and_a_large_offset_match_kernel_ridge():
     X, y, _ = planted(2100, 4)
     X = X.astype(np.float64)
-    expected = KernelRidge(kernel="rbf", gamma=1 / cdist(X, X, "sqeuclidean").mean()).fit(X, y).predict(X)
-    np.testing.assert_allclose(KernelELMRegressor().fit(X + 1e8, y).predict(X + 1e8), expected, atol=1e-5)
+    oracle = KernelRidge(kernel="rbf", gamma=1 / cdist(X, X, "sqeuclidean").mean()).fit(X, y - y.mean())
+    np.testing.assert_allclose(
+        KernelELMRegressor().fit(X + 1e8, y).predict(X + 1e8), oracle.predict(X) + y.mean(), atol=1e-5
+    )
 
 
 def test_too_many_rows_are_refused_unless_the_kernel_is_linear():
