@@ -18,8 +18,8 @@ class RSFSSelector(Selector):
     """Keep the features whose random subsets predict better than chance allows (Rasanen and Pohjalainen 2013).
 
     Each draw of features is scored on held-out rows by class-balanced nearest neighbours, and credits its features
-    with its unweighted average recall (for quantities, its explained variance) less the running mean. Dummy features
-    collect credit in the same way without taking part. ``groups`` are held out whole. At most 4,096 rows are used.
+    with its unweighted average recall (for quantities, its explained variance) less that of an average draw. Dummy
+    features collect credit without taking part. ``groups`` are held out whole. At most 4,096 rows are used.
 
     Parameters
     ----------
@@ -31,9 +31,9 @@ class RSFSSelector(Selector):
     percentile : float, default=99
         The percentile of the dummies' credit that a feature must exceed.
     tol : float, default=0.05
-        Stop once the number of such features has varied by no more than this share of it over five rounds.
-    max_rounds : int, default=50
-        A round draws every feature 20 times.
+        Stop once chance, measured as the variance of the dummies' credit, is at most this share of the features'.
+    max_rounds : int, default=3
+        A round draws every feature 100 times.
     task, random_state, scheduler, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
 
@@ -56,7 +56,7 @@ class RSFSSelector(Selector):
         n_neighbors: int = 3,
         percentile: float = 99.0,
         tol: float = 0.05,
-        max_rounds: int = 50,
+        max_rounds: int = 3,
         task: str = "auto",
         random_state: Any = None,
         scheduler: Any = None,
@@ -80,8 +80,8 @@ class RSFSSelector(Selector):
     def _plan(self) -> RSFSPlan:
         if self.subset_size is not None and check_count("subset_size", self.subset_size) > LARGEST_SUBSET:
             raise DfsError(f"subset_size is {self.subset_size:,}; choose at most {LARGEST_SUBSET:,}.")
-        if check_number("percentile", self.percentile) > 100:
-            raise DfsError(f"percentile is {self.percentile!r}; it must be between 0 and 100.")
+        if check_number("percentile", self.percentile, positive=True) >= 100:
+            raise DfsError(f"percentile is {self.percentile!r}; it must be below 100.")
         return RSFSPlan(
             self.subset_size,
             check_count("n_neighbors", self.n_neighbors),

@@ -2,72 +2,71 @@
 
 import numpy as np
 
-
-def sample_rows(classes: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Return up to ``size`` random rows, sorted, from each class in turn so that rare ones are not lost."""
-    shuffled = rng.permutation(len(classes))
-    by_class, counts = shuffled[np.argsort(classes[shuffled], kind="stable")], np.bincount(classes)
-    turn = np.arange(len(classes)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return np.sort(by_class[np.argsort(turn + rng.random(len(turn)))[:size]])
+_CACHED_VALUES = 2**17  # draws are stacked for as long as they stay in the processor's cache
 
 
-def held_out(classes: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """Return a mask of a random half of the groups or, without several groups, of half of each class."""
-    if groups is not None and len(present := np.unique(groups)) > 1:
-        return np.isin(groups, rng.permutation(present)[::2])
-    mask = np.zeros(len(classes), bool)
-    mask[np.lexsort((rng.random(len(classes)), classes))[1::2]] = True
-    return mask
+def deal(n_columns: int, subset_size: int, n_sweeps: int, rng: np.random.Generator) -> np.ndarray:
+    """Return draws of shape (n_sweeps, n_draws, size). Each sweep deals out every column exactly once.
+
+    A draw that is one short ends in ``n_columns``, which stands for no column.
+    """
+    n_draws = min(n_columns, max(2, round(n_columns / subset_size)))
+    cards = np.full((n_sweeps, -(-n_columns // n_draws) * n_draws), n_columns)
+    cards[:, :n_columns] = rng.permuted(np.tile(np.arange(n_columns), (n_sweeps, 1)), axis=1)
+    return cards.reshape(n_sweeps, -1, n_draws).mT
 
 
-def nearest(train: np.ndarray, test: np.ndarray, k: int) -> np.ndarray:
-    """Return the ``k`` training rows nearest to each test row, nearest first. Both arrays are columns by rows."""
-    closeness = test.T @ train
-    closeness -= np.einsum("ij,ij->j", train, train) / 2
-    rows = np.arange(len(closeness))
-    found = np.empty((len(rows), min(k, train.shape[1])), np.intp)
-    for place in found.T:  # for a few neighbours, far faster than a partition
-        place[:] = closeness.argmax(axis=1)
-        closeness[rows, place] = -np.inf
+def nearest(train: np.ndarray, test: np.ndarray, draws: np.ndarray, k: int) -> np.ndarray:
+    """Return each draw's nearest training rows to each test row, of shape (k, n_draws, n_test), nearest first."""
+    (n_train, p), n_test = train.shape, len(test)
+    # Two more columns: one of zeros for short draws, and one through which the product subtracts |a|^2 / 2.
+    A, B = np.zeros((p + 2, n_train), train.dtype), np.zeros((p + 2, n_test), test.dtype)
+    A[:p], B[:p], B[-1] = train.T, test.T, -0.5
+    draws = np.column_stack([draws, np.full(len(draws), p + 1)])
+    found = np.empty((min(k, n_train), len(draws), n_test), np.intp)
+    step = max(1, _CACHED_VALUES // (n_train * n_test + draws.shape[1] * (n_train + n_test)))
+    row_starts = np.arange(step * n_test).reshape(step, n_test) * n_train
+    for start in range(0, len(draws), step):
+        a, b = (columns.take(draws[start : start + step], axis=0) for columns in (A, B))
+        a[:, -1] = np.einsum("dji,dji->di", a, a)
+        closeness = b.mT @ a
+        for place in found[:, start : start + step]:  # for a few neighbours, far faster than a partition
+            closeness.argmax(axis=2, out=place)
+            closeness.ravel()[row_starts[: len(a)] + place] = -np.inf
     return found
 
 
 def average_recall(neighbours: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """Return the unweighted average recall of each draw, for ``neighbours`` of shape (n_draws, n_test, k).
+    """Return the unweighted average recall of each draw, from its `nearest` rows and the classes of both sides.
 
     A vote weighs one over the size of its class, and a tie goes to the nearest neighbour.
     """
-    votes = train[neighbours]
-    support = (votes[..., None] == votes[..., None, :]).sum(axis=-1) / np.bincount(train)[votes]
-    predicted = np.take_along_axis(votes, support.argmax(axis=-1)[..., None], axis=-1)[..., 0]
-    sizes = np.bincount(test)
-    return (predicted == test) @ (1 / sizes[test]) / np.count_nonzero(sizes)
+    votes, train_sizes, sizes = train[neighbours], np.bincount(train), np.bincount(test)
+    is_right, most = np.zeros(votes.shape[1:], bool), np.zeros(votes.shape[1:])
+    for vote in votes:
+        support = (votes == vote).sum(axis=0, dtype=np.min_scalar_type(len(votes))) / train_sizes[vote]
+        is_right ^= (support > most) & (is_right ^ (vote == test))
+        np.maximum(most, support, out=most)
+    return is_right @ (1 / sizes[test]) / np.count_nonzero(sizes)
 
 
 def explained_variance(neighbours: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     """Return, for each draw, one minus the squared error of the neighbours' mean of standardised targets."""
-    return np.array([1 - np.square(train[draw].mean(axis=1) - test).mean() for draw in neighbours])
+    errors = (np.square(a[neighbours].mean(axis=0) - b).mean(axis=1) for a, b in zip(train.T, test.T, strict=True))
+    return 1 - sum(errors) / train.shape[1]
 
 
 def credit_draws(
-    Z: np.ndarray, y: np.ndarray, is_test: np.ndarray, draw_of: np.ndarray, n_neighbors: int
-) -> np.ndarray:
-    """Return each feature's summed credit: the scores of its draws, less the running mean of all scores.
+    Z: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, draws: np.ndarray, n_neighbors: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's summed credit, and the variance of a dummy's. ``y`` holds classes or, if 2-D, quantities.
 
-    ``draw_of[s, j]`` is the draw of sweep s that feature j joins. Features beyond the columns of ``Z`` are dummies,
-    which take the credit of their draws but add nothing to them. ``y`` holds class codes or, if 2-D, quantities.
+    A draw's credit is its score less the mean score of its sweep. A dummy takes the credit of a random draw of each
+    sweep without adding to it, so its sum has a mean of 0 and a variance that needs no simulation.
     """
-    train, test = (np.ascontiguousarray(Z[rows].T) for rows in (~is_test, is_test))
-    n_draws = int(draw_of.max()) + 1
-    draws = (sweep[: Z.shape[1]] == draw for sweep in draw_of for draw in range(n_draws))
-    neighbours = np.array([nearest(train[drawn], test[drawn], n_neighbors) for drawn in draws])
-    scores = (average_recall if y.ndim == 1 else explained_variance)(neighbours, y[~is_test], y[is_test])
-    credit = scores - np.cumsum(scores) / np.arange(1, len(scores) + 1)
-    return np.take_along_axis(credit.reshape(-1, n_draws), draw_of, axis=1).sum(axis=0)
-
-
-def deal(n_columns: int, n_dummies: int, subset_size: int, n_sweeps: int, rng: np.random.Generator) -> np.ndarray:
-    """Return a ``draw_of`` for `credit_draws`: each sweep deals out every column, and every dummy, exactly once."""
-    n_draws = max(2, round(n_columns / subset_size)) if n_columns > 1 else 1
-    columns = rng.permuted(np.tile(np.arange(n_columns) % n_draws, (n_sweeps, 1)), axis=1)
-    return np.hstack([columns, rng.integers(n_draws, size=(n_sweeps, n_dummies))])
+    neighbours = nearest(Z[train], Z[test], draws.reshape(-1, draws.shape[2]), n_neighbors)
+    scores = (average_recall if y.ndim == 1 else explained_variance)(neighbours, y[train], y[test])
+    scores = scores.reshape(draws.shape[:2])
+    credit = scores - scores.mean(axis=1, keepdims=True)
+    sums = np.bincount(draws.ravel(), np.repeat(credit, draws.shape[2]))
+    return sums[: Z.shape[1]], np.square(credit).mean(axis=1).sum()

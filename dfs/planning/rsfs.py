@@ -10,7 +10,7 @@ from dfs.planning.geometry import SLAB, STRIP, Shape, shuffled_strips, spans
 
 POOL_ROWS = SLAB  # the rows of a taller table that are used at all
 TILE_ROWS = 1024  # half to train and half to test; a draw's cost grows with the square
-TILES_PER_ROUND = 4  # that each column is in, each with rows of its own
+TILES_PER_ROUND = 20  # that each column is in, each with rows of its own
 SWEEPS_PER_TILE = 5  # a sweep draws every column of the tile once
 LARGEST_SUBSET = SLAB // 4  # draws are compared within a tile, so it must hold several
 
@@ -34,7 +34,7 @@ class RSFSPlan:
         n_rows, n_columns = shape
         rows, width = min(n_rows, TILE_ROWS), min(n_columns, SLAB)
         n_draws = SWEEPS_PER_TILE * max(2, width // self.draw_size(n_columns))
-        votes = n_draws * rows // 2 * self.n_neighbors * (40 + self.n_neighbors)
+        votes = n_draws * rows // 2 * (17 * self.n_neighbors + 40)
         memory = slab_bytes(shape, itemsize) + rows * width * (itemsize + 12) + votes + 20 * 2**20
         tasks = self.max_rounds * batched(TILES_PER_ROUND * -(-n_columns // SLAB))
         if n_rows <= POOL_ROWS:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from dfs import RSFSSelector
 from tests.problems import planted
@@ -8,7 +9,7 @@ from tests.problems import planted
 @pytest.mark.parametrize("classes", [0, 3])
 def test_planted_features_beat_the_dummies_and_the_run_settles(classes):
     X, y, relevant = planted(300, 60, classes=classes)
-    fitted = RSFSSelector(random_state=0).fit(X, y)
+    fitted = RSFSSelector(max_rounds=10, random_state=0).fit(X, y)
     assert set(fitted.ranking_[relevant]) == {1, 2, 3}
     assert 3 <= fitted.n_features_ <= 6
     np.testing.assert_array_equal(fitted.get_support(), fitted.scores_ > fitted.threshold_)
@@ -19,6 +20,23 @@ def test_a_tall_table_sorted_by_class_is_sampled_across_its_classes():
     X, y, relevant = planted(9000, 9, classes=2)
     order = np.argsort(y)
     assert set(RSFSSelector(max_rounds=1, random_state=0).fit(X[order], y[order]).ranking_[relevant]) == {1, 2, 3}
+
+
+def test_tied_neighbours_do_not_favour_the_class_that_comes_first():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) // 200
+    X = rng.random((400, 9)) < 0.5
+    X[:, 4] = rng.random(400) < 0.2 + 0.6 * y
+    fitted = RSFSSelector(subset_size=1, random_state=0).fit(X, y)
+    assert fitted.scores_[4] > 0.15  # its recall is near 0.75, and that of the others 0.5
+
+
+def test_the_run_goes_on_until_chance_is_a_small_part_of_the_credits():
+    X, y, _ = planted(60, 100, classes=2)
+    fitted = RSFSSelector(max_rounds=50, random_state=0).fit(X, y)
+    shorter = RSFSSelector(max_rounds=fitted.n_rounds_ - 1, random_state=0).fit(X, y)
+    shares = [(run.threshold_ / norm.ppf(0.99)) ** 2 / run.scores_.var() for run in (fitted, shorter)]
+    assert shares[0] <= 0.05 < shares[1]
 
 
 def test_groups_keep_a_speakers_fingerprint_from_scoring():

@@ -1,16 +1,19 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from sklearn.metrics import recall_score
 
-from dfs.kernels.rsfs import credit_draws, deal, held_out, sample_rows
+from dfs.kernels.rsfs import credit_draws, deal, nearest
 
 
-def naive_score(Z, y, is_test):
+def naive_score(Z, y, is_test, k):
     train, labels, predicted = Z[~is_test], y[~is_test], []
     for row in Z[is_test]:
-        votes = labels[np.argsort(np.linalg.norm(train - row, axis=1))[:3]]
+        votes = labels[np.argsort(np.linalg.norm(train - row, axis=1))[:k]]
         if y.ndim == 2:
             predicted.append(votes.mean(axis=0))
         else:
@@ -20,37 +23,37 @@ def naive_score(Z, y, is_test):
     return recall_score(y[is_test], predicted, average="macro")
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 2**16), st.booleans())
-def test_credits_match_one_draw_at_a_time(seed, regression):
+@settings(max_examples=12)
+@given(st.integers(0, 2**16), st.booleans(), st.sampled_from([1, 3, 4]))
+def test_credits_match_one_draw_at_a_time(seed, regression, k):
     rng = np.random.default_rng(seed)
-    classes = rng.permutation(np.repeat([0, 1, 2], [6, 10, 24]))
+    classes = np.repeat([0, 1, 2], [6, 10, 24])
     Z = rng.standard_normal((40, 10)) + classes[:, None] / 2
-    y, is_test = Z[:, :2] if regression else classes, held_out(classes, None, rng)
-    draw_of = deal(10, 4, 3, 2, rng)
-    expected, scores = np.zeros(14), []
-    for sweep in draw_of:
-        for draw in range(3):
-            scores.append(naive_score(Z[:, sweep[:10] == draw], y, is_test))
-            expected[sweep == draw] += scores[-1] - np.mean(scores)
-    np.testing.assert_allclose(credit_draws(Z, y, is_test, draw_of, 3), expected, atol=1e-12)
+    y, is_test = Z[:, :2] if regression else classes, np.arange(40) % 2 == 1
+    draws = deal(10, 3, 2, rng)
+    expected, dummies = np.zeros(10), []
+    for sweep in draws:
+        subsets = [draw[draw < 10] for draw in sweep]
+        scores = [naive_score(Z[:, subset], y, is_test, k) for subset in subsets]
+        dummies.append(scores - np.mean(scores))
+        for subset, credit in zip(subsets, dummies[-1], strict=True):
+            expected[subset] += credit
+    credits, variance = credit_draws(Z, y, np.flatnonzero(~is_test), np.flatnonzero(is_test), draws, k)
+    np.testing.assert_allclose(credits, expected, atol=1e-12)
+    assert variance == pytest.approx(np.var([sum(path) for path in product(*dummies)]))
+
+
+@pytest.mark.parametrize("n_rows", [150, 400])
+def test_neighbours_are_the_same_in_stacks_of_any_height(n_rows):
+    rng = np.random.default_rng(0)
+    train, test = rng.standard_normal((2, n_rows, 21))
+    (draws,) = deal(21, 3, 1, rng)
+    expected = [cdist(test[:, draw], train[:, draw]).argsort(axis=1)[:, :3] for draw in draws]
+    np.testing.assert_array_equal(nearest(train, test, draws, 3).transpose(1, 2, 0), expected)
 
 
 @pytest.mark.parametrize(("n_columns", "sizes"), [(100, {10}), (104, {10, 11}), (6, {3}), (1, {1})])
-def test_a_sweep_deals_the_columns_evenly(n_columns, sizes):
-    draw_of = deal(n_columns, 7, 10, 5, np.random.default_rng(0))
-    assert draw_of.shape == (5, n_columns + 7)
-    assert all(set(np.bincount(sweep[:n_columns])) == sizes for sweep in draw_of)
-
-
-def test_groups_are_held_out_whole():
-    groups = np.arange(70) % 7
-    mask = held_out(np.arange(70) % 2, groups, np.random.default_rng(0))
-    assert 0 < mask.sum() < 70
-    assert not set(groups[mask]) & set(groups[~mask])
-
-
-def test_a_sample_of_sorted_rows_keeps_the_rare_class():
-    classes = np.repeat([0, 1, 2], [5000, 5000, 4])
-    rows = sample_rows(classes, 100, np.random.default_rng(0))
-    assert np.bincount(classes[np.unique(rows)]).tolist() == [48, 48, 4]
+def test_a_sweep_deals_every_column_once_and_evenly(n_columns, sizes):
+    for sweep in deal(n_columns, 10, 5, np.random.default_rng(0)):
+        assert sorted(sweep[sweep < n_columns]) == list(range(n_columns))
+        assert set((sweep < n_columns).sum(axis=1)) == sizes
