@@ -11,7 +11,7 @@ from dfs.engine.table import measure
 from dfs.estimators.parameters import check_choice, check_count, check_number
 from dfs.estimators.projection import Projection
 from dfs.kernels.lfda import AFFINITIES, lfda, lfda_memory
-from dfs.methods.projection import Scaling, fetch, project
+from dfs.methods.projection import Scaling, fetch, project, threads_for
 from dfs.planning.geometry import spans
 
 
@@ -81,6 +81,7 @@ class LFDA(Projection):
         """Learn the projection from ``X``, of any kind that the selectors take, and classes ``y`` or a store's own."""
         check_choice("affinity", self.affinity, *AFFINITIES)
         check_choice("embedding", self.embedding, "plain", "weighted")
+        check_choice("standardize", self.standardize, True, False)
         check_count("n_neighbors", self.n_neighbors)
         is_auto = isinstance(self.ridge, str) and bool(check_choice("ridge", self.ridge, "auto"))
         ridge = 0.0 if is_auto else check_number("ridge", self.ridge)
@@ -99,15 +100,16 @@ class LFDA(Projection):
             scaling = Scaling.of(table, self.standardize)
             pieces = [[scaling.piece(table.source, r, c) for c in spans(n_columns)] for r in spans(n_rows)]
             Z = fetch(executor, pieces, np.empty(table.shape))
-        W, eigenvalues = lfda(
-            Z,
-            codes,
-            n_components,
-            affinity=self.affinity,
-            n_neighbors=self.n_neighbors,
-            ridge=ridge,
-            auto_ridge=is_auto,
-        )
+        with threads_for(Z):
+            W, eigenvalues = lfda(
+                Z,
+                codes,
+                n_components,
+                affinity=self.affinity,
+                n_neighbors=self.n_neighbors,
+                ridge=ridge,
+                auto_ridge=is_auto,
+            )
         if self.embedding == "weighted":
             W *= np.sqrt(eigenvalues)
         self._record_features(n_columns, data.feature_names)

@@ -17,7 +17,9 @@ from dfs.estimators.projection import Projection
 from dfs.kernels.msklpda import Solver
 from dfs.kernels.scale_weights import MOST_SCALES
 from dfs.methods import msklpda
-from dfs.planning.landmarks import choose_landmarks, client_memory
+from dfs.methods.landmarks import in_memory
+from dfs.planning.landmarks import client_memory
+from dfs.planning.sampling import sample_rows
 
 logger = logging.getLogger(__name__)
 
@@ -66,9 +68,9 @@ class MSKLPDA(Projection):
     n_landmarks : int, default=2500
         Up to this many rows the fit is exact. Beyond it, this many are drawn, class by class. The kernel weights
         and the local penalty come from them, and the mappings over their kernel columns (Nystrom) from all rows.
-    copy_limit : float, default=1e9
-        The most bytes of landmarks that are copied into the model from a store or other lazy input. Beyond it,
-        `transform` reads them from the training input, and raises an error if they have changed or gone.
+    copy_landmarks : bool, default=True
+        Whether the model keeps its own copy of the landmarks of a store or other lazy input. If not, `transform`
+        reads them from the training input, and raises an error if they have changed or gone.
     random_state : int, RandomState, Generator or None, default=0
         Draws the landmarks.
     task : {"auto", "classification"}, default="auto"
@@ -110,7 +112,7 @@ class MSKLPDA(Projection):
         max_iter: int = 100,
         tol: float = 1e-3,
         n_landmarks: int = 2500,
-        copy_limit: float = 1e9,
+        copy_landmarks: bool = True,
         random_state: Any = 0,
         task: str = "auto",
         scheduler: Any = None,
@@ -131,7 +133,7 @@ class MSKLPDA(Projection):
         self.max_iter = max_iter
         self.tol = tol
         self.n_landmarks = n_landmarks
-        self.copy_limit = copy_limit
+        self.copy_landmarks = copy_landmarks
         self.random_state = random_state
         self.task = task
         self.scheduler = scheduler
@@ -143,8 +145,11 @@ class MSKLPDA(Projection):
         data = self._open(X, y)
         rows = self._choose_landmarks(data)
         settings = self._settings(data, len(rows))
-        memory = client_memory(len(rows), len(settings.sigmas))
-        require_local_memory(memory, f"MSKLPDA with {len(rows):,} landmarks", "Lower n_landmarks.")
+        memory, remedy = client_memory(len(rows), len(settings.sigmas)), "Lower n_landmarks."
+        if settings.copy_landmarks and not in_memory(data.source):
+            memory += len(rows) * data.source.shape[1] * data.source.dtype.itemsize
+            remedy = "Lower n_landmarks, select features first, or set copy_landmarks=False and keep the training data."
+        require_local_memory(memory, f"MSKLPDA with {len(rows):,} landmarks", remedy)
 
         model, solution = msklpda.fit(self._session, data, rows, settings)
         if not solution.converged and self.max_iter > 1:
@@ -170,7 +175,7 @@ class MSKLPDA(Projection):
             )
         logger.info(f"Drawing {self.n_landmarks:,} of the {len(codes):,} rows as landmarks.")
         rng = np.random.default_rng(draw_seed(self.random_state))
-        return choose_landmarks(codes, self.n_landmarks, rng.permutation(len(codes)))
+        return sample_rows(codes, self.n_landmarks, rng)
 
     def _settings(self, data: Dataset, n_landmarks: int) -> msklpda.Settings:
         is_heat = check_choice("affinity", self.affinity, "binary", "heat") == "heat"
@@ -189,10 +194,10 @@ class MSKLPDA(Projection):
             delta=check_number("delta", self.delta),
             n_neighbors=check_count("n_neighbors", self.n_neighbors),
             heat_width=check_number("heat_width", self.heat_width, positive=True) if is_heat else np.inf,
-            standardize=self.standardize,
+            standardize=check_choice("standardize", self.standardize, True, False),
             clip=None if self.clip is None else check_number("clip", self.clip, positive=True),
-            weight_features=self.weight_features,
-            copy_limit=np.inf if self.copy_limit == np.inf else check_number("copy_limit", self.copy_limit),
+            weight_features=check_choice("weight_features", self.weight_features, True, False),
+            copy_landmarks=check_choice("copy_landmarks", self.copy_landmarks, True, False),
         )
 
     def _relative_widths(self) -> np.ndarray:
@@ -201,6 +206,6 @@ class MSKLPDA(Projection):
         widths = np.array(self.widths, object).ravel()
         if not 1 <= len(widths) <= MOST_SCALES:
             raise DfsError(
-                f"widths has {len(widths)} values; give 1 to {MOST_SCALES}, since the weight step tries every subset."
+                f"widths has {len(widths)} values; give 1 to {MOST_SCALES}, since the weight step may try every subset."
             )
         return np.array([check_number("A value of widths", width, positive=True) for width in widths])

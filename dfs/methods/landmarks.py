@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,13 +31,13 @@ class Landmarks:
 
     @classmethod
     def keep(
-        cls, executor: Executor, original: Source, placed: Source, rows: np.ndarray, copy_limit: float
+        cls, executor: Executor, original: Source, placed: Source, rows: np.ndarray, copy: bool
     ) -> tuple["Landmarks", Source]:
         """Return some rows of a table for keeping, and as a source that this executor's tasks read cheaply."""
         view = _gathered(executor, View(placed, rows, None))
-        if (array := _rows_in_memory(original, rows)) is not None:
-            return cls(ArraySource(array)), view
-        if len(rows) * view.shape[1] * view.dtype.itemsize <= copy_limit:
+        if in_memory(original):
+            return cls(ArraySource(_copy_rows(original, rows))), view
+        if copy:
             return cls(ArraySource(fetch(executor, [_pieces(view)], np.empty(view.shape, view.dtype)))), view
         return cls(View(original, rows, None), _checksums(executor, view)), view
 
@@ -44,7 +45,7 @@ class Landmarks:
         """Return the rows, as they were in training, for this executor's tasks."""
         if self.checksums is None:
             return self.source.place(executor)
-        remedy = "Put the training data back, or fit again; with a larger copy_limit the model keeps its own copy."
+        remedy = "Put the training data back, or fit again; with copy_landmarks=True the model keeps its own copy."
         try:
             placed = _gathered(executor, self.source.place(executor))
             checksums = _checksums(executor, placed)
@@ -61,10 +62,15 @@ def _gathered(executor: Executor, rows: Source) -> Source:
     return gather(executor, rows.piece, rows.shape, rows.dtype) if is_scattered else rows
 
 
-def _rows_in_memory(source: Source, rows: np.ndarray) -> np.ndarray | sparse.sparray | None:
-    if isinstance(source, View) and source.columns is None and source.rows is not None:
-        return _rows_in_memory(source.base, np.asarray(source.rows)[rows])
-    return source.array[rows] if isinstance(source, ArraySource) and not isinstance(source.array, np.memmap) else None
+def in_memory(source: Source) -> bool:
+    """Return whether a source is rows of an array in this process, which a model then copies as they are."""
+    if isinstance(source, View):
+        return source.columns is None and source.rows is not None and in_memory(source.base)
+    return isinstance(source, ArraySource) and not isinstance(source.array, np.memmap)
+
+
+def _copy_rows(source: Any, rows: np.ndarray) -> np.ndarray | sparse.sparray:
+    return _copy_rows(source.base, np.asarray(source.rows)[rows]) if isinstance(source, View) else source.array[rows]
 
 
 def _pieces(source: Source) -> list[Piece]:

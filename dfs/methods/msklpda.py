@@ -18,7 +18,7 @@ from dfs.kernels.pairs import signs
 from dfs.kernels.relevance import target_basis
 from dfs.methods.f_test import cross_products
 from dfs.methods.landmarks import Landmarks, distances_to, distances_within
-from dfs.methods.projection import Scaling
+from dfs.methods.projection import Scaling, threads_for
 from dfs.planning.geometry import pick
 from dfs.planning.landmarks import task_memory
 from dfs.targets import Target
@@ -37,7 +37,7 @@ class Settings:
     standardize: bool
     clip: float | None
     weight_features: bool
-    copy_limit: float
+    copy_landmarks: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def fit(
         executor.require(memory, f"MSKLPDA with {len(rows):,} landmarks", "lower n_landmarks")
         table = measure(executor, data.source, names=data.feature_names)
         scaling = _scaling(executor, table, data, settings)
-        landmarks, placed = Landmarks.keep(executor, data.source, table.source, rows, settings.copy_limit)
+        landmarks, placed = Landmarks.keep(executor, data.source, table.source, rows, settings.copy_landmarks)
         D = distances_within(executor, placed, scaling)
         typical = _typical_distance(D)
         sigmas = settings.sigmas * (np.sqrt(typical) if settings.sigmas_are_relative else 1)
@@ -73,14 +73,14 @@ def fit(
             kernel = (sigmas, solution.beta, solution.column_means)
             sums = _sum_rows(executor, table.source, placed, scaling, data.target, kernel)
 
-    # Out here BLAS has all its threads again.
-    if is_exact:
-        solution = alternate(D, sigmas, graphs, solver)
-        mean_row = solution.column_means
-    else:
-        A, eigenvalues = mappings_from_sums(sums, solution.K, graphs, solver.ridge, solver.n_components)
-        solution = solution._replace(A=A, eigenvalues=eigenvalues)
-        mean_row = solution.column_means + sums.class_sums.sum(axis=0) / len(codes)
+    with threads_for(D):  # a local session would hold BLAS to one
+        if is_exact:
+            solution = alternate(D, sigmas, graphs, solver)
+            mean_row = solution.column_means
+        else:
+            A, eigenvalues = mappings_from_sums(sums, solution.K, graphs, solver.ridge, solver.n_components)
+            solution = solution._replace(A=A, eigenvalues=eigenvalues)
+            mean_row = solution.column_means + sums.class_sums.sum(axis=0) / len(codes)
     A = solution.A * signs(solution.K @ solution.A) * np.sqrt(len(codes))
     return Model(scaling, landmarks, sigmas, solution.beta, A, mean_row @ A), solution
 

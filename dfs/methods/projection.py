@@ -1,6 +1,7 @@
-"""What the projections share: a training table's column scaling, kept for new rows, and linear maps of a table."""
+"""What the projections share: a training table's column scaling, linear maps of a table, and BLAS's threads."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,17 @@ import numpy as np
 from dfs.engine.executor import Executor
 from dfs.engine.source import Piece, Source
 from dfs.engine.table import Table
+from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError
 from dfs.kernels.moments import standardize
 from dfs.planning.geometry import Index, pick, spans
+
+_LEAST_THREADED_VALUES = 2**20
+
+
+def threads_for(matrix: np.ndarray) -> AbstractContextManager[None]:
+    """Return the context for the client's work on a matrix. On a small one, BLAS's threads would mostly wait."""
+    return single_blas_thread() if matrix.size < _LEAST_THREADED_VALUES else nullcontext()
 
 
 @dataclass(frozen=True, eq=False)

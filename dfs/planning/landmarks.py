@@ -1,19 +1,9 @@
-"""Which rows become landmarks, how distances to them are cut into tasks, and what that costs."""
-
-import numpy as np
+"""How distances to the landmarks are cut into tasks, and what that costs."""
 
 from dfs.planning.geometry import spans
 
 _ROWS = 1024
 _COLUMNS = 2048
-
-
-def choose_landmarks(codes: np.ndarray, n_landmarks: int, shuffled: np.ndarray) -> np.ndarray:
-    """Return sorted rows: one of each class, then all classes in proportion, each in the order of ``shuffled``."""
-    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    sizes = np.bincount(codes)
-    place = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.sort(by_class[np.argsort(place / np.repeat(sizes, sizes), kind="stable")[:n_landmarks]])
 
 
 def row_blocks(n_rows: int) -> list[range]:

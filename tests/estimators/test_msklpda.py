@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import zarr
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_circles, make_classification
 from sklearn.exceptions import ConvergenceWarning
@@ -89,8 +90,8 @@ def test_a_tall_store_gives_the_same_on_a_cluster(tmp_path, client):
     X, y = table(9000)
     store = dfs.ingest(X, tmp_path / "X.zarr", y=y)
     expected = MSKLPDA(n_landmarks=80).fit_transform(X, y)
-    for copy_limit in (1e9, 0):
-        found = MSKLPDA(n_landmarks=80, copy_limit=copy_limit, scheduler=client).fit_transform(store)
+    for copy in (True, False):
+        found = MSKLPDA(n_landmarks=80, copy_landmarks=copy, scheduler=client).fit_transform(store)
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
@@ -107,7 +108,7 @@ def test_the_model_is_independent_of_its_training_data(tmp_path):
     X, y = table()
     new, path = table(seed=1)[0], tmp_path / "X.zarr"
     dfs.ingest(X, path, y=y)
-    models = [MSKLPDA().fit(path), MSKLPDA(copy_limit=0).fit(X, y)]
+    models = [MSKLPDA().fit(path), MSKLPDA(copy_landmarks=False).fit(X, y)]
     expected = models[0].transform(new)
     shutil.rmtree(path)
     X[:] = 0
@@ -120,7 +121,7 @@ def test_a_model_that_refers_to_its_store_notices_a_change(n_landmarks, tmp_path
     X, y = table()
     path = tmp_path / "X.zarr"
     dfs.ingest(X, path, y=y)
-    model = pickle.loads(pickle.dumps(MSKLPDA(n_landmarks=n_landmarks, copy_limit=0).fit(path)))
+    model = pickle.loads(pickle.dumps(MSKLPDA(n_landmarks=n_landmarks, copy_landmarks=False).fit(path)))
     expected = MSKLPDA(n_landmarks=n_landmarks).fit_transform(X, y)
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-6)
 
@@ -135,6 +136,12 @@ def test_a_model_that_refers_to_its_store_notices_a_change(n_landmarks, tmp_path
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-6)
 
 
+def test_landmarks_too_large_to_copy_are_refused_before_reading():
+    X = zarr.full((2000, 10**9), np.inf, chunks=(512, 512))  # reading it is another error
+    with pytest.raises(DfsError, match=r"needs 16 TB.*copy_landmarks=False"):
+        MSKLPDA().fit(X, np.arange(2000) % 2)
+
+
 def test_stopping_early_warns():
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         assert MSKLPDA(max_iter=2, tol=0).fit(*table()).n_iter_ == 2
@@ -144,8 +151,9 @@ def test_stopping_early_warns():
     ("name", "value"),
     [
         *[("widths", value) for value in ("wide", [], [1, 0], [1] * 15, None)],
-        *[(name, -1) for name in ("delta", "weight_ridge", "tol", "copy_limit", "affinity", "random_state")],
+        *[(name, -1) for name in ("delta", "weight_ridge", "tol", "affinity", "random_state")],
         *[(name, 0) for name in ("ridge", "clip", "n_neighbors", "max_iter", "n_components")],
+        *[(name, "no") for name in ("standardize", "weight_features", "copy_landmarks")],
         ("n_landmarks", 2),
     ],
 )

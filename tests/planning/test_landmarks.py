@@ -2,23 +2,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dfs import MSKLPDA
-from dfs.planning.landmarks import choose_landmarks, client_memory, task_memory
-
-
-@given(st.lists(st.integers(1, 60), min_size=2, max_size=6), st.floats(0, 1))
-def test_every_class_has_about_its_share_of_distinct_landmarks(sizes, share):
-    rng, sizes = np.random.default_rng(0), np.array(sizes)
-    codes = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
-    count = max(len(sizes), int(share * len(codes)))
-    rows = choose_landmarks(codes, count, rng.permutation(len(codes)))
-    drawn = np.bincount(codes[rows], minlength=len(sizes))
-    assert len(set(rows)) == count
-    assert drawn.min() >= 1
-    assert np.abs(drawn - count * sizes / len(codes)).max() <= len(sizes)
+from dfs.planning.landmarks import client_memory, task_memory
 
 
 @pytest.mark.parametrize("n_rows", [600, 12_000])
