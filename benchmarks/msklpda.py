@@ -1,16 +1,16 @@
 """Time a default MSKLPDA fit against one full symmetric eigendecomposition plus the distance product.
 
-    python benchmarks/msklpda.py
+    python -m benchmarks.msklpda
 
 The default shape is the paper's: SUSAS's training set, with four classes. The table is synthetic, with correlated
 columns and overlapping classes. The target is a ratio of at most 5.
 """
 
 import argparse
-import time
 
 import numpy as np
 
+from benchmarks.harness import best_time, header, row, size
 from dfs import MSKLPDA
 
 
@@ -37,14 +37,11 @@ def main():
     seconds = dict.fromkeys(runs, np.inf)
     for _ in range(arguments.repeats):  # interleaved, so that a busy spell hits all alike
         for name, run in runs.items():
-            start = time.perf_counter()
-            run()
-            seconds[name] = min(seconds[name], time.perf_counter() - start)
+            seconds[name] = min(seconds[name], best_time(run, repeats=1))
 
-    print(f"| {arguments.rows:,} x {arguments.columns:,} | Iterations | Seconds | Ratio |\n|---|--:|--:|--:|")
+    header(size(X.shape), "Iterations", "Seconds", "Ratio")
     for name, best in seconds.items():
-        iterations = models[name].n_iter_ if name in models else ""
-        print(f"| `{name}` | {iterations} | {best:.2f} | {best / seconds['eigh(X @ X.T)']:.1f} |")
+        row(f"`{name}`", models[name].n_iter_ if name in models else "", best, best / seconds["eigh(X @ X.T)"])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Time CFS beside WEKA, and mRMR beside mrmr-selection and fast-select, and print a Markdown table.
 
     pip install mrmr-selection fast-select
-    python benchmarks/reference_selectors.py DATA_FOLDER [--weka /usr/share/java/weka.jar]
+    python -m benchmarks.reference_selectors DATA_FOLDER [--weka /usr/share/java/weka.jar]
 
 DATA_FOLDER holds `sets/NAME.npz` files with arrays `X` and `y`; a floating-point `y` is a quantity. A peer that is
 not installed is left out. Every tool may use all cores. Times leave out imports, compilation, the start of Java and
@@ -13,7 +13,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -22,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.harness import best_time, header, row, size
 from dfs import CFSSelector, MRMRSelector
 
 CFS_SETS = ["lsvt", "pd_speech", "madelon", "meltingpoint", "nirsoil", "warpAR10P", "riboflavin"]
@@ -33,13 +33,8 @@ Timed = tuple[float, list[int]]  # seconds, and the selected columns
 
 
 def timed(select: Callable[[], list[int]]) -> Timed:
-    """Return the best time of three runs, or of fewer once they have taken three seconds."""
-    seconds: list[float] = []
-    while len(seconds) < 3 and sum(seconds) < 3:
-        start = time.perf_counter()
-        columns = select()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), columns
+    selections: list[list[int]] = []
+    return best_time(lambda: selections.append(select()), repeats=3, budget=3), selections[-1]
 
 
 def task_of(y: np.ndarray) -> str:
@@ -114,17 +109,14 @@ def main() -> None:
         ("mRMR, F quotient", "mrmr-selection", find_spec("mrmr"), compare_f, F_SETS),
         ("mRMR, MI difference", "fast-select", find_spec("fast_select"), compare_mi, MI_SETS),
     ]
-    print("| Method | Set | Shape | dfs (s) | Peer | Peer (s) | Speed-up | Selection |\n" + "|---" * 8 + "|")
+    header("Method", "Set", "Shape", "dfs (s)", "Peer", "Peer (s)", "Speed-up", "Selection")
     for method, peer, installed, compare, sets in comparisons:
         for name in (options.sets or sets) if installed else []:
             data = np.load(options.data / "sets" / f"{name}.npz")
             X, y = data["X"], data["y"]
             (seconds, ours), (peer_seconds, theirs) = compare(X, y)
-            print(
-                f"| {method} | {name} | {X.shape[0]:,} x {X.shape[1]:,} | {seconds:.3f} | {peer} | {peer_seconds:.2f} "
-                f"| {peer_seconds / seconds:.1f}x | {agreement(ours, theirs)} |",
-                flush=True,
-            )
+            speed_up = f"{peer_seconds / seconds:.1f}x"
+            row(method, name, size(X.shape), seconds, peer, peer_seconds, speed_up, agreement(ours, theirs))
     if absent := [peer for _, peer, installed, *_ in comparisons if not installed]:
         print(f"\nNot installed: {', '.join(absent)}.")
 
