@@ -8,11 +8,15 @@ spec:
   scheduler:
     spec:
       automountServiceAccountToken: false
-      securityContext: &security {runAsNonRoot: true, fsGroup: 1000}
+      # With `unprivileged` below, this is what a namespace of the `restricted` Pod Security level demands.
+      securityContext: &security {runAsNonRoot: true, fsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: scheduler
           image: &image dfs:0.1.0
           args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
+          securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          resources:  # a pod that requests nothing is the first to be evicted
+            requests: {cpu: 500m, memory: 1G}
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
             - {name: http-dashboard, containerPort: 8787, protocol: TCP}
@@ -37,9 +41,11 @@ spec:
       containers:
         - name: worker
           image: *image
-          args: [dask, worker, "tls://dfs-scheduler:8786", --name, $(DASK_WORKER_NAME), --nthreads, "1",
+          args: [dask, worker, $(DASK_SCHEDULER_ADDRESS), --name, $(DASK_WORKER_NAME), --nthreads, "1",
                  --memory-limit, 2GB, --dashboard-address, "127.0.0.1:0"]
+          securityContext: *unprivileged
           env:
+            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://dfs-scheduler:8786"}  # the operator's own is tcp://
             - {name: OMP_NUM_THREADS, value: "1"}
             - {name: OPENBLAS_NUM_THREADS, value: "1"}
             - {name: MKL_NUM_THREADS, value: "1"}
