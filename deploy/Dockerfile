@@ -7,6 +7,8 @@ RUN pip install --no-cache-dir "/src[s3]" && rm -r /src && useradd --create-home
 
 # Dask reads this file: every connection needs a certificate from /certs.
 COPY deploy/tls.yaml /etc/dask/tls.yaml
+# COPY keeps the checkout's mode, and Dask silently skips a file that it cannot read.
+RUN chmod 644 /etc/dask/tls.yaml
 ENV OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 USER 1000

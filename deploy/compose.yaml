@@ -7,12 +7,17 @@ x-dfs: &dfs
   working_dir: /data
   environment:
     HOME: /tmp
+    DASK_DFS__TIMEOUT: 60s  # the client may start together with the cluster
     OMP_NUM_THREADS: "1"
     OPENBLAS_NUM_THREADS: "1"
     MKL_NUM_THREADS: "1"
   volumes:
-    - ./certs:/certs:ro
-    - "${DFS_FOLDER:?set DFS_FOLDER to the folder with your data}:/data"
+    # Docker would otherwise make a missing folder, empty and owned by root.
+    - {type: bind, source: ./certs, target: /certs, read_only: true, bind: {create_host_path: false}}
+    - type: bind
+      source: "${DFS_FOLDER:?set DFS_FOLDER to the folder with your data}"
+      target: /data
+      bind: {create_host_path: false}
 
 services:
   scheduler:
