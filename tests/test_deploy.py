@@ -1,10 +1,10 @@
-"""The deployments, as far as one machine without Docker, Kubernetes or Slurm can take them."""
+"""The deployments, as far as one machine without Docker or Kubernetes can take them."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -16,7 +16,8 @@ import yaml
 
 import dfs
 from tests.problems import planted
-from tests.processes import Processes
+from tests.processes import Processes, wait_until
+from tests.slurm import slurm  # noqa: F401
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -71,12 +72,15 @@ def test_compose_file_is_valid_and_publishes_nothing():
         assert ONE_THREAD.items() <= service["environment"].items()
 
 
-def test_dockerfile_copies_files_that_exist():
+def test_dockerfile_copies_files_that_exist_and_the_builder_gets_no_others():
     copies = [
         line.split()[1:-1] for line in (DEPLOY / "Dockerfile").read_text().splitlines() if line.startswith("COPY")
     ]
     assert ["deploy/tls.yaml"] in copies
     assert all((DEPLOY.parent / source).exists() for sources in copies for source in sources)
+    patterns = (DEPLOY.parent / ".dockerignore").read_text().splitlines()
+    assert "*" in patterns
+    assert {line[1:] for line in patterns if line.startswith("!")} == set().union(*copies)
 
 
 def without_unknown_keys(schema):
@@ -102,26 +106,60 @@ def test_manifest_fits_the_operators_schema():
     jsonschema.validate(cluster["spec"], schema)
     assert cluster["spec"]["scheduler"]["service"]["type"] == "ClusterIP"
     worker = cluster["spec"]["worker"]["spec"]["containers"][0]
-    assert {variable["name"]: variable["value"] for variable in worker["env"]} == ONE_THREAD
+    environment = {variable["name"]: variable["value"] for variable in worker["env"]}
+    assert environment == ONE_THREAD | {"DASK_SCHEDULER_ADDRESS": "tls://dfs-scheduler:8786"}
     worker["volumeMount"] = worker.pop("volumeMounts")
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(cluster["spec"], schema)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_slurm_job_scripts_start_workers_that_rank_over_tls(store, tmp_path):
-    # In Slurm's place, `sbatch` runs the job script here.
-    (tmp_path / "sbatch").write_text(
-        '#!/bin/sh\ncp "$1" job.sh\nbash job.sh >job.log 2>&1 &\necho Submitted batch job 1\n'
-    )
-    (tmp_path / "scancel").write_text("#!/bin/sh\n")
-    for name in ("sbatch", "scancel"):
-        (tmp_path / name).chmod(0o755)
-    with Processes(tmp_path, {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as processes:
-        options = ["--jobs", 1, "--cores", 1, "--memory", "1GB", "--interface", "lo", "--queue", "short"]
-        run = processes.start(DEPLOY / "slurm.py", *options, "--", store.path, "-o", "r.csv")
+def rank_on_slurm(processes, store, *options):
+    """Start the script in a new folder whose name needs quoting, and return it with that `folder` set."""
+    folder = processes.folder / "my work"
+    folder.mkdir()
+    options = ["--jobs", 1, "--cores", 2, "--memory", "2GB", "--interface", "lo", *options]
+    run = processes.start(DEPLOY / "slurm.py", *options, "--", store.path, "-o", "r.csv", cwd=folder)
+    run.folder = folder
+    return run
+
+
+def test_slurm_workers_rank_over_tls_with_one_thread_each(slurm, store, tmp_path):  # noqa: F811
+    (tmp_path / "dask.yaml").write_text("jobqueue: {slurm: {job-script-prologue: [trap env EXIT]}}")
+    environment = slurm.env | {"DASK_CONFIG": str(tmp_path / "dask.yaml"), "OPENBLAS_NUM_THREADS": "2"}
+    with Processes(tmp_path, environment) as processes:
+        run = rank_on_slurm(processes, store, "--logs", tmp_path / "my logs")
         assert run.wait(120) == 0, run.log.read_text()
-    assert_ranked(tmp_path / "r.csv", store)
-    script = (tmp_path / "job.sh").read_text()
-    for part in ("#SBATCH -p short", "tls://127.0.0.1", "--nthreads 1", "OPENBLAS_NUM_THREADS=1"):
-        assert part in script
+    assert_ranked(run.folder / "r.csv", store)
+    assert (os.listdir(run.folder), slurm("squeue", "-h")) == (["r.csv"], "")
+    (log,) = (path.read_text() for path in (tmp_path / "my logs").iterdir())
+    assert re.search(r"Start worker at: +tls://127.0.0.1", log)
+    assert set(re.findall(r"Threads: +(\d+)", log)) == {"1"}
+    assert {f"{name}=1" for name in ONE_THREAD} <= set(log.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "message"),
+    [
+        (["--queue", "absent"], {}, "invalid partition specified: absent"),
+        ([], {"DASK_JOBQUEUE__SLURM__WORKER_COMMAND": "absent"}, "No module named absent"),
+    ],
+    ids=["refused", "dies"],
+)
+def test_slurm_job_that_cannot_work_is_an_error(slurm, store, tmp_path, options, environment, message):  # noqa: F811
+    with Processes(tmp_path, slurm.env | environment) as processes:
+        run = rank_on_slurm(processes, store, *options)
+        assert run.wait(120) == 1
+    assert message in run.log.read_text()
+    assert "Traceback" not in run.log.read_text()
+    assert os.listdir(run.folder) == []
+
+
+def test_slurm_wait_is_explained_and_killing_it_leaves_nothing(slurm, store, tmp_path):  # noqa: F811
+    with Processes(tmp_path, slurm.env) as processes:
+        run = rank_on_slurm(processes, store, "--queue", "closed")
+        wait_until(lambda: "PENDING (PartitionDown)" in run.log.read_text())
+        (key,) = run.folder.glob("*/key.pem")
+        assert (key.stat().st_mode | key.parent.stat().st_mode) & 0o077 == 0
+        run.terminate()
+        assert run.wait(60) == 143
+    assert (os.listdir(run.folder), slurm("squeue", "-h")) == ([], "")
