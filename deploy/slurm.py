@@ -107,6 +107,7 @@ def watching(cluster: SLURMCluster, logs: Path) -> Iterator[None]:
 def main(jobs: int, cores: int, logs: Path | None, rank_arguments: tuple[str, ...], **job_options: str) -> None:
     if not shutil.which("sbatch"):
         raise click.ClickException("Slurm's sbatch is not on PATH. Run this on a login node.")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # dask-jobqueue makes Ctrl-C exit with status 0
     # As exceptions, `kill` and a lost terminal still cancel the jobs and remove the keys.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

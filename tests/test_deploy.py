@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import zipfile
 from pathlib import Path
@@ -154,12 +155,13 @@ def test_slurm_job_that_cannot_work_is_an_error(slurm, store, tmp_path, options,
     assert os.listdir(run.folder) == []
 
 
-def test_slurm_wait_is_explained_and_killing_it_leaves_nothing(slurm, store, tmp_path):  # noqa: F811
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 1), (signal.SIGTERM, 143)], ids=["Ctrl-C", "kill"])
+def test_slurm_wait_is_explained_and_stopping_leaves_nothing(slurm, store, tmp_path, number, status):  # noqa: F811
     with Processes(tmp_path, slurm.env) as processes:
         run = rank_on_slurm(processes, store, "--queue", "closed")
         wait_until(lambda: "PENDING (PartitionDown)" in run.log.read_text())
         (key,) = run.folder.glob("*/key.pem")
         assert (key.stat().st_mode | key.parent.stat().st_mode) & 0o077 == 0
-        run.terminate()
-        assert run.wait(60) == 143
+        run.send_signal(number)
+        assert run.wait(60) == status
     assert (os.listdir(run.folder), slurm("squeue", "-h")) == ([], "")
