@@ -46,8 +46,8 @@ class Slurm:
 
 
 def _own_address():
-    try:
-        return socket.gethostbyname(socket.gethostname())
+    try:  # with Slurm's flag, which finds nothing on a machine without a network
+        return socket.getaddrinfo(socket.gethostname(), 0, socket.AF_INET, flags=socket.AI_ADDRCONFIG)[0][4][0]
     except OSError:
         return ""
 
@@ -59,7 +59,7 @@ def slurm():
     if not all(programs.values()):
         pytest.skip("Slurm and munge are not installed")
     if not (address := _own_address()).startswith("127."):
-        pytest.skip("Slurm listens where the host's name points, which is not loopback")
+        pytest.skip("Slurm listens where the host's name points, and it does not resolve to loopback")
     with ExitStack() as stack:
         # Pytest's folders are too long for a socket's path.
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
