@@ -17,7 +17,7 @@ import dask
 import distributed
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError, get_address_host
+from distributed.comm import CommClosedError
 
 from dfs import __version__
 from dfs.engine.executor import Combine, Executor, Handle, Task
@@ -48,15 +48,24 @@ def inside_task() -> bool:
     return False
 
 
+class _TidyClient(Client):
+    """A client that closes if it cannot start. Left half open, it would hang when it is collected."""
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
 def connect(scheduler: Any, progress: bool, cleanup: ExitStack) -> "ClusterExecutor":
     """Return an executor for a client, a cluster or an address."""
     if inside_task():
         cleanup.enter_context(distributed.worker_client())  # frees this task's slot, which our own tasks may need
     if not isinstance(scheduler, Client):
         try:
-            if isinstance(scheduler, str):
-                get_address_host(scheduler)  # a client that fails on its address would hang when it is collected
-            scheduler = cleanup.enter_context(Client(scheduler, timeout=_patience(), set_as_default=False))
+            scheduler = cleanup.enter_context(_TidyClient(scheduler, timeout=_patience(), set_as_default=False))
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise DfsError(
                 without_credentials(f"Cannot reach a Dask scheduler at {scheduler} ({error}). ")
@@ -178,9 +187,9 @@ class ClusterExecutor(Executor):
 
     def cancel(self) -> None:
         """Drop this run's tasks and results, and nobody else's."""
-        if self.client.status == "running" and (futures := list(self._futures)):
-            with suppress(OSError):
-                self.client.cancel(futures)
+        # `Client.cancel` can trip an assertion in the scheduler, which then drops the client.
+        for future in list(self._futures):
+            future.release()
 
     def put(self, value: Any) -> Handle:
         # Unlike scattered data, a task's argument stays with the scheduler, so it outlives any worker.

@@ -73,6 +73,17 @@ def test_gathered_tables_read_back_in_any_order_and_leave_no_file(
     wait_until(lambda: not files(), 20)
 
 
+def test_ending_a_run_amid_dropped_results_keeps_the_client_connected(client):
+    neighbour = client.submit(abs, -3, pure=False)
+    with open_executor(client) as executor:
+        kept = executor.put(np.ones(3))
+        # The scheduler remembers the second result only as the third's input.
+        (last,) = executor.hold("third", np.negative, [tuple(executor.hold("second", np.negative, [(kept,)]))])
+        assert executor.get(last).tolist() == [1, 1, 1]
+    wait_until(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)) <= 1)
+    assert neighbour.result(10) == 3
+
+
 def test_a_spooled_block_travels_to_disk_and_stays_in_memory_where_there_is_none(tmp_path):
     X = np.arange(6.0).reshape(2, 3).T
     sent = pickle.dumps(spool(X, partial(Path, tmp_path)))

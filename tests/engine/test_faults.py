@@ -125,12 +125,16 @@ def test_ctrl_c_leaves_a_shared_cluster_clean(processes, store):
     assert not (processes.folder / "r.csv").exists()
 
 
-def test_an_unreachable_scheduler_is_named(store):
-    with socket.socket() as reserved, dask.config.set({"dfs.timeout": "0.3s"}):
+@pytest.mark.parametrize("needs_tls", [False, True])
+def test_an_unreachable_scheduler_is_named(processes, store, needs_tls):
+    env = {"DASK_DFS__TIMEOUT": "0.3s", "DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": str(needs_tls)}
+    with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        with pytest.raises(dfs.DfsError, match=f"Cannot reach a Dask scheduler at {address}"):
-            dfs.RandomCCASelector(scheduler=address).fit(store)
+        run = processes.dfs("rank", store.path, "--scheduler", address, env=env)
+        assert run.wait(60) != 0
+    (message,) = run.log.read_text().splitlines()
+    assert f"Cannot reach a Dask scheduler at {address}" in message
 
 
 def test_unfit_workers_are_named(processes, store, tmp_path):
