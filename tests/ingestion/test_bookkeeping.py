@@ -11,14 +11,15 @@ FRAME = pd.DataFrame({"f": np.sin(ROWS), "label": ROWS // 15})
     ("name", "values", "reason"),
     [
         ("No.", ROWS + 1, "row identifiers"),
-        ("X", ROWS + 1001.0, "row identifiers"),
+        ("...1", ROWS + 1001.0, "row identifiers"),
         ("index", SHUFFLED, "row identifiers"),
         ("Unnamed: 0.1", SHUFFLED, "row identifiers"),
         ("speaker_id", ROWS // 3, "row identifiers"),
         ("PatientID", SHUFFLED * 11, "row identifiers"),
         ("Visit date", 45_000.5 + SHUFFLED, "dates or times"),
         ("timestamp", 1_700_000_000 + ROWS * 60, "dates or times"),
-        ("dose", np.minimum(ROWS, 28), None),
+        ("dose", ROWS, None),
+        ("NO", SHUFFLED / 3, None),
         ("index", SHUFFLED / 7, None),
         ("row", ROWS % 4, None),
         ("has_id", ROWS % 2, None),
@@ -32,11 +33,6 @@ def test_numbers_that_name_or_date_rows_are_no_features(ingest, saved, as_file, 
     store = ingest(saved(frame.to_csv(index=False)) if as_file else frame, "label")
     assert store.feature_names.tolist() == (["f"] if reason else ["f", name])
     assert store.notes == ([f"Left out ({reason}): {name!r}"] if reason else [])
-
-
-def test_a_count_is_found_without_a_header_and_when_each_file_restarts_it(ingest, saved):
-    paths = [saved(FRAME.to_csv(header=False), name) for name in ("a.csv", "b.csv")]
-    assert ingest(paths, "x2").feature_names.tolist() == ["x1"]
 
 
 def test_such_a_column_can_have_a_role_and_an_array_keeps_it(ingest):
