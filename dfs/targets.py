@@ -106,6 +106,13 @@ def encode_target(y: Any, task: str | None = "auto", rows: np.ndarray | None = N
     return Target(kind, np.argsort(order)[codes], classes[order])
 
 
+def numbered(labels: np.ndarray) -> np.ndarray:
+    """Number labels by first appearance, so that their names cannot matter. Missing labels share one number."""
+    import pandas as pd
+
+    return pd.factorize(labels, use_na_sentinel=False)[0]
+
+
 def target_array(y: Any, rows: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
     """Return ``y`` as a complete array, 1-D unless there are several targets, and whether it was categorical."""
     import pandas as pd

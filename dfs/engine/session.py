@@ -37,10 +37,10 @@ def open_executor(scheduler: Any = None, progress: bool = False) -> Iterator[Exe
 
 
 @contextmanager
-def inline_executor() -> Iterator[Executor]:
+def inline_executor(memory: int) -> Iterator[Executor]:
     """Yield an executor that runs every task on the calling thread, for work that is itself one task."""
     with ExitStack() as cleanup:
-        yield LocalExecutor(1, usable_memory(), False, cleanup)
+        yield LocalExecutor(1, memory, False, cleanup)
 
 
 def portable(scheduler: Any) -> Any:

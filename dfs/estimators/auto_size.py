@@ -7,8 +7,9 @@ import numpy as np
 
 from dfs.engine.dataset import Dataset
 from dfs.engine.executor import Executor
+from dfs.targets import numbered
 from dfs.validation.curves import Trial, affordable, most_rows, predict_sizes
-from dfs.validation.folds import Split, make_folds, numbered, subsample, varies
+from dfs.validation.folds import Split, make_folds, subsample, varies
 from dfs.validation.learners import LinearOrGaussian
 from dfs.validation.metrics import Scorer
 from dfs.validation.rankings import rank_each

@@ -20,14 +20,14 @@ from dfs.engine.job import Job, Ranking, Status, full_ranking, screen
 from dfs.engine.session import open_executor, portable
 from dfs.engine.table import measure
 from dfs.errors import DfsError, some_of
-from dfs.estimators.parameters import check_count_or_share, draw_seed, find_columns
+from dfs.estimators.parameters import check_count_or_share, count_of, draw_seed, find_columns
 from dfs.planning.cost import Stage, after_copying, describe, slab_pass
 from dfs.targets import Target
 
 logger = logging.getLogger(__name__)
 
 _DEFAULT_MOST = 100
-_NOT_SETTINGS = ("n_features_to_select", "scheduler", "checkpoint", "storage_options", "verbose", "random_state")
+_NOT_SETTINGS = ("n_features_to_select", "scheduler", "checkpoint", "storage_options", "verbose")
 
 
 class _Secrets(dict[str, Any]):
@@ -204,6 +204,10 @@ class Selector(SelectorMixin, EngineEstimator):
             return 0  # a fresh seed could never resume
         return draw_seed(self.random_state)
 
+    def _settings(self) -> dict[str, Any]:
+        """Return the parameters that can change the ranking."""
+        return {name: value for name, value in self.get_params(deep=False).items() if name not in _NOT_SETTINGS}
+
     def _open_checkpoint(self, job: Job) -> Any:
         if self.checkpoint is None:
             return None
@@ -211,10 +215,9 @@ class Selector(SelectorMixin, EngineEstimator):
 
         from dfs.storage.checkpoint import Checkpoint
 
-        settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _NOT_SETTINGS}
-        data = job.data
+        settings, data = self._settings() | {"random_state": job.seed}, job.data
         rows = (data.target.task, data.target.values, data.weights, data.groups)
-        run = (__version__, type(self).__name__, settings, job.seed, job.columns, job.table.digest(), rows)
+        run = (__version__, type(self).__name__, settings, job.columns, job.table.digest(), rows)
         return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options)
 
     @property
@@ -227,8 +230,7 @@ class Selector(SelectorMixin, EngineEstimator):
                 raise DfsError("n_features_to_select='auto' is chosen during fit. Fit again.")
             size = max(1, min(total // 2, _DEFAULT_MOST)) if self.own_size_ is None else self.own_size_
         else:
-            size = check_count_or_share("n_features_to_select", wanted)  # type: ignore[assignment]
-            size = max(1, int(size * total)) if isinstance(size, float) else size
+            size = count_of("n_features_to_select", wanted, total)
         counts = np.bincount(self._status, minlength=len(Status))
         return int(np.clip(size, counts[Status.INCLUDED], total - counts[Status.EXCLUDED]))
 

@@ -8,7 +8,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.job import Job, Ranking
 from dfs.errors import DfsError
 from dfs.estimators.base import Selector
-from dfs.estimators.parameters import check_choice, check_count, check_count_or_share
+from dfs.estimators.parameters import check_choice, check_count, count_of
 from dfs.methods.mrmr import MRMR
 from dfs.planning.cost import Stage
 
@@ -83,8 +83,7 @@ class MRMRSelector(Selector):
     def _count_picks(self, n_features: int) -> int:
         if self.n_features_to_select in _USUAL_PICKS:
             return _USUAL_PICKS[self.n_features_to_select]
-        size = check_count_or_share("n_features_to_select", self.n_features_to_select)
-        return max(1, int(size * n_features)) if isinstance(size, float) else size
+        return count_of("n_features_to_select", self.n_features_to_select, n_features)
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
         return self._method(data).stages(executor, data)

@@ -38,6 +38,12 @@ def check_count_or_share(name: str, value: Any) -> int | float:
     raise DfsError(f"{name} is {value!r}; it must be a whole number of at least 1, or a fraction between 0 and 1.")
 
 
+def count_of(name: str, value: Any, total: int) -> int:
+    """Return ``value`` if it is a count, or else that share of ``total``, and at least 1."""
+    size = check_count_or_share(name, value)
+    return max(1, int(size * total)) if isinstance(size, float) else size
+
+
 def draw_seed(random_state: Any) -> int:
     """Return the seed that ``random_state`` stands for: itself, or a draw from a generator or from NumPy's own."""
     if isinstance(random_state, np.random.Generator):

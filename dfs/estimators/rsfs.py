@@ -91,7 +91,7 @@ class RSFSSelector(Selector):
         )
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
-        return self._plan().stages(data.source.shape, data.source.dtype.itemsize)
+        return self._plan().stages(data.source.shape, data.source.dtype.itemsize, data.source.workers(executor))
 
     def _rank(self, job: Job) -> Ranking:
         ranking, self.threshold_, self.n_rounds_ = select_by_random_subsets(job, self._plan())

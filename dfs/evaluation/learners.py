@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import ParameterGrid
@@ -129,11 +128,7 @@ def _named(learner: str, target: Target) -> tuple[str, Any, Grid]:
     if learner.startswith("elm"):
         kernel, grid = ("rbf", _KERNEL_C_GRID) if learner == "elm" else ("linear", C_GRID)
         name = "kernel ELM" if learner == "elm" else "linear ELM"
-        if has_classes:
-            return name, dfs.KernelELMClassifier(kernel=kernel), {"C": grid}
-        # The ELM has no intercept, so the target is centred for it.
-        centred = TransformedTargetRegressor(dfs.KernelELMRegressor(kernel=kernel), transformer=StandardScaler())
-        return name, centred, {"regressor__C": grid}
+        return name, (dfs.KernelELMClassifier if has_classes else dfs.KernelELMRegressor)(kernel=kernel), {"C": grid}
     if not has_classes:
         raise DfsError(f"The learner {learner!r} needs classes, but the task is regression. Use svm, elm or trees.")
     if learner == "msklpda-knn":

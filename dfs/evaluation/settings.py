@@ -17,7 +17,6 @@ from dfs.estimators.registry import METHODS, make_selector
 from dfs.evaluation.comparison import ALL_FEATURES
 
 _BASELINE_METHOD = "f-test"
-_UNRECORDED = ("n_features_to_select", "scheduler", "checkpoint", "storage_options", "verbose")
 _LONGEST_VALUE = 200
 
 
@@ -74,8 +73,7 @@ def as_arguments(parameters: Mapping[str, Any]) -> str:
 
 def call_of(selector: Selector) -> str:
     """Return the selector as a Python call, with every parameter that can change its ranking."""
-    parameters = {name: value for name, value in selector.get_params(deep=False).items() if name not in _UNRECORDED}
-    return f"{type(selector).__name__}({as_arguments(parameters)})"
+    return f"{type(selector).__name__}({as_arguments(selector._settings())})"
 
 
 def versions() -> dict[str, str]:

@@ -14,8 +14,7 @@ from dfs.errors import DfsError, some_of
 from dfs.evaluation.parts import VECTORS, Part, known_rows, labels_of, open_part
 from dfs.evaluation.stacked import Stacked
 from dfs.storage.locations import StorageOptions
-from dfs.targets import MAX_IMPLIED_CLASSES, Target, encode_target, infer_task
-from dfs.validation.folds import numbered
+from dfs.targets import MAX_IMPLIED_CLASSES, Target, encode_target, infer_task, numbered
 from dfs.validation.metrics import Scorer
 
 TRAIN, DEV, TEST = "train", "dev", "test"

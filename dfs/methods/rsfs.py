@@ -15,6 +15,7 @@ from dfs.methods.whole_columns import tall_piece
 from dfs.planning.geometry import pick
 from dfs.planning.rsfs import POOL_ROWS, SWEEPS_PER_TILE, TILE_ROWS, TILES_PER_ROUND, RSFSPlan, random_tiles
 from dfs.planning.sampling import halves, sample_rows
+from dfs.targets import numbered
 
 
 class RSFSResult(NamedTuple):
@@ -41,7 +42,7 @@ def _pool(job: Job, rng: np.random.Generator) -> _Pool:
     if job.data.target.task == "regression":
         y = y[:, np.ptp(y, axis=0) > 0]
         y, strata = (y - y.mean(axis=0)) / y.std(axis=0), np.zeros(len(y), np.intp)
-    rows = sample_rows(strata, POOL_ROWS, rng, evenly=True)
+    rows = sample_rows(strata, POOL_ROWS, rng, even_share=1)
     if len(rows) < len(y):  # scattered rows touch every chunk, so they are read only once
         source = table.source
 
@@ -49,13 +50,7 @@ def _pool(job: Job, rng: np.random.Generator) -> _Pool:
             return tall_piece(job.executor, source, pick(rows, some), columns)
 
         table = replace(table, source=gather(job.executor, piece, (len(rows), source.shape[1]), source.dtype))
-    return _Pool(table, y[rows], strata[rows], None if groups is None else _number_groups(groups[rows]))
-
-
-def _number_groups(groups: np.ndarray) -> np.ndarray:
-    """Number groups by first appearance, so that their names cannot affect the result."""
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(str(group), len(numbers)) for group in groups])
+    return _Pool(table, y[rows], strata[rows], None if groups is None else numbered(groups[rows]))
 
 
 def _credit_tile(
@@ -70,7 +65,7 @@ def _run_round(job: Job, plan: RSFSPlan, pool: _Pool, rng: np.random.Generator) 
     """Return one round's summed credits of the columns, and the variance of a dummy's."""
     n_columns, tasks, tiles = len(job.columns), [], []
     for _ in range(TILES_PER_ROUND):
-        rows = sample_rows(pool.strata, TILE_ROWS, rng, evenly=True)
+        rows = sample_rows(pool.strata, TILE_ROWS, rng, even_share=1)
         y, split = pool.y[rows], halves(pool.strata[rows], None if pool.groups is None else pool.groups[rows], rng)
         for tile in random_tiles(n_columns, rng):
             settings = plan.draw_size(n_columns), plan.n_neighbors, int(rng.integers(2**63))

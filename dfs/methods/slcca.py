@@ -112,9 +112,11 @@ class Run:
             yield i, np.concatenate(blocks), saliency, correlations
 
 
-def _solve_section(labels: np.ndarray, n_blocks: int, table: Table, *run: Any) -> tuple[np.ndarray, np.ndarray]:
-    with inline_executor() as executor:
-        (result,) = Run(executor, table, *run)._together(
+def _solve_section(
+    labels: np.ndarray, n_blocks: int, table: Table, rows: Bases, plan: Plan, *fit: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    with inline_executor(plan.memory) as executor:
+        (result,) = Run(executor, table, rows, plan, *fit)._together(
             [Section(np.arange(table.shape[1]), labels, n_blocks, n_blocks)]
         )
     return result

@@ -44,10 +44,6 @@ class Workers:
         return math.ceil(n_groups * math.ceil(group_size / size) / (size // min(size, group_size)))
 
 
-def batched(n_units: int) -> int:
-    return Workers(2, False, False).count_tasks(n_units)
-
-
 def slab_pass_memory(shape: Shape, bytes_per_value: int) -> int:
     """Return the peak bytes of a task that takes a few sums of a slab's columns."""
     return slab_bytes(shape, bytes_per_value) + 20 * 2**20

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.planning.cost import Stage, batched, slab_bytes
+from dfs.planning.cost import Stage, Workers, slab_bytes
 from dfs.planning.geometry import SLAB, STRIP, Shape, shuffled_strips, spans
 
 POOL_ROWS = SLAB  # the rows of a taller table that are used at all
@@ -29,14 +29,14 @@ class RSFSPlan:
         """Return about how many columns a draw takes."""
         return self.subset_size or min(LARGEST_SUBSET, round(math.sqrt(n_columns)))
 
-    def stages(self, shape: Shape, itemsize: int) -> list[Stage]:
+    def stages(self, shape: Shape, itemsize: int, workers: Workers) -> list[Stage]:
         """Return the cost of a run that uses all its rounds."""
         n_rows, n_columns = shape
         rows, width = min(n_rows, TILE_ROWS), min(n_columns, SLAB)
         n_draws = SWEEPS_PER_TILE * max(2, width // self.draw_size(n_columns))
         votes = n_draws * rows // 2 * (17 * self.n_neighbors + 40)
         memory = slab_bytes(shape, itemsize) + rows * width * (itemsize + 12) + votes + 20 * 2**20
-        tasks = self.max_rounds * batched(TILES_PER_ROUND * -(-n_columns // SLAB))
+        tasks = self.max_rounds * workers.count_tasks(TILES_PER_ROUND * -(-n_columns // SLAB))
         if n_rows <= POOL_ROWS:
             return [Stage("draws (at most)", tasks, self.max_rounds * TILES_PER_ROUND, memory)]
         sampling = Stage("sample rows", len(spans(n_columns, STRIP)), 1, 3 * slab_bytes(shape, itemsize))

@@ -3,14 +3,18 @@
 import numpy as np
 
 
-def sample_rows(classes: np.ndarray, size: int, rng: np.random.Generator, *, evenly: bool = False) -> np.ndarray:
-    """Return up to ``size`` sorted rows: one of each class, then the classes in proportion, or else ``evenly``."""
+def sample_rows(classes: np.ndarray, size: int, rng: np.random.Generator, even_share: float = 0.0) -> np.ndarray:
+    """Return up to ``size`` sorted rows. ``even_share`` of them go to all classes alike, and the rest in proportion.
+
+    Every class gets a row before any gets a second.
+    """
     if size >= len(classes):
         return np.arange(len(classes))
     shuffled = rng.permutation(len(classes))
     by_class, counts = shuffled[np.argsort(classes[shuffled], kind="stable")], np.bincount(classes)
     place = np.arange(len(classes)) - np.repeat(np.cumsum(counts) - counts, counts)
-    turn = place + rng.random(len(place)) if evenly else place / np.repeat(counts, counts)
+    is_even = place < even_share * size / np.count_nonzero(counts)
+    turn = np.where(is_even, place - len(classes), place / np.repeat(counts, counts))
     return np.sort(by_class[np.argsort(turn, kind="stable")[:size]])
 
 

@@ -4,10 +4,10 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-from dfs.targets import Target
+from dfs.planning.sampling import sample_rows
+from dfs.targets import Target, numbered
 
 _MOST_STRATIFIED_GROUPS = 2000  # stratifying is slow beyond this, and chance alone balances so many
 
@@ -21,11 +21,6 @@ class Split(NamedTuple):
     def within(self, kept: np.ndarray) -> "Split":
         """Return the split with only the rows of the mask ``kept``."""
         return Split(self.train[kept[self.train]], self.held[kept[self.held]])
-
-
-def numbered(labels: np.ndarray) -> np.ndarray:
-    """Number labels by first appearance, so that their names cannot matter. Missing labels share one number."""
-    return pd.factorize(labels, use_na_sentinel=False)[0]
 
 
 def varies(target: Target, rows: np.ndarray) -> bool:
@@ -72,12 +67,5 @@ def subsample(y: np.ndarray, rows: np.ndarray, most: int, seed: int) -> np.ndarr
 
     A tenth of the sample goes to all classes alike, so that rare ones stay learnable. Others keep their shares.
     """
-    if len(rows) <= most:
-        return rows
-    shuffled = np.random.default_rng(seed).permutation(rows)
-    if y.ndim == 1:
-        codes = y[shuffled]
-        counts, place = np.bincount(codes), pd.Series(codes).groupby(codes).cumcount().to_numpy()
-        turn = np.where(place < most / 10 / np.count_nonzero(counts), -1, place / counts[codes])
-        shuffled = shuffled[np.argsort(turn, kind="stable")]
-    return np.sort(shuffled[:most])
+    classes = y[rows] if y.ndim == 1 else np.zeros(len(rows), np.intp)
+    return rows[sample_rows(classes, most, np.random.default_rng(seed), even_share=0.1)]

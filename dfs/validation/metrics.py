@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from dfs.targets import Target
-from dfs.validation.folds import numbered
+from dfs.targets import Target, numbered
 
 LOSSES = ("rmse", "mae")
 CONFIDENCE = 0.95

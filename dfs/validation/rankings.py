@@ -1,7 +1,6 @@
 """Rank each set of training rows."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,9 @@ from sklearn.base import clone
 
 from dfs.engine.containers import ArraySource
 from dfs.engine.dataset import Dataset
-from dfs.engine.executor import Executor, LocalExecutor
+from dfs.engine.executor import Executor
 from dfs.engine.job import Status
+from dfs.engine.session import inline_executor
 from dfs.validation.resident import Resident
 
 
@@ -41,8 +41,8 @@ def rank_each(
 
 def _rank_in_task(X: np.ndarray, shared: tuple[Any, ...], rows: np.ndarray, memory: int) -> Selection:
     selector, *vectors = shared
-    with ExitStack() as cleanup:
-        return _rank(selector, LocalExecutor(1, memory, False, cleanup), Dataset(ArraySource(X), *vectors), rows)
+    with inline_executor(memory) as executor:
+        return _rank(selector, executor, Dataset(ArraySource(X), *vectors), rows)
 
 
 def _rank(selector: Any, executor: Executor, data: Dataset, rows: np.ndarray) -> Selection:

@@ -8,7 +8,7 @@ from dfs.engine.executor import Executor
 from dfs.engine.source import Piece
 from dfs.kernels.moments import row_runs
 from dfs.planning.geometry import spans
-from dfs.validation.folds import numbered
+from dfs.targets import numbered
 
 _FEWEST_DISTINCT = 20  # a table of fewer distinct rows holds the levels of a design, which new rows will share
 

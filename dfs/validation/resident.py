@@ -21,9 +21,6 @@ class Resident(Source):
     shape: Shape
     dtype: np.dtype
 
-    def place(self, executor: Executor) -> Source:
-        return self
-
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(take, (self.array, rows, columns))
 

@@ -19,7 +19,7 @@ def test_every_class_has_about_its_share_of_distinct_rows(sizes, share):
 
 def test_an_even_sample_of_sorted_rows_keeps_the_rare_class():
     classes = np.repeat([0, 1, 2], [5000, 5000, 4])
-    rows = sample_rows(classes, 100, np.random.default_rng(0), evenly=True)
+    rows = sample_rows(classes, 100, np.random.default_rng(0), even_share=1)
     assert np.bincount(classes[np.unique(rows)]).tolist() == [48, 48, 4]
 
 
