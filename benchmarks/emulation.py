@@ -42,8 +42,9 @@ def reading(piece):
     return 4 * read[0] * read[1] / BYTES_PER_SECOND, tuple(map(len, indices))
 
 
-def blank(*shape):
-    return np.broadcast_to(np.float32(0), shape)
+def token(n_values):
+    """Stand for a matrix that would be too large to keep 200 of."""
+    return (np.array([[n_values]]),)
 
 
 def slab(n_columns):
@@ -80,7 +81,7 @@ def scaled(name, size, timed_size):
 
 def column_moments(raw, first_row, weights):
     seconds, (n, p) = reading(raw)
-    return seconds + scaled("moments", n * p, SLAB**2), moments.block_moments(rng.standard_normal((4, p)), 0, None)
+    return seconds + scaled("moments", n * p, SLAB**2), moments.block_moments(rng.random((33, p), np.float32), 0, None)
 
 
 def screen_slab(cell, seed, gives_rule, is_only):
@@ -91,19 +92,19 @@ def screen_slab(cell, seed, gives_rule, is_only):
 
 def kept(piece, keep):
     seconds, shape = reading(piece)
-    return seconds, blank(*shape)
+    return seconds, token(np.prod(shape))
 
 
 def sums(cell, rule, sample):
     seconds, (n, p) = reading(cell.raw)
-    return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), (blank(p, p),)
+    return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), token(p * p)
 
 
 def gram_tile(slabs):
     seconds, shapes = zip(*map(reading, slabs[0][1]), strict=True)
     (n, a), (_, b) = shapes[0], shapes[-1]
     work = scaled("diagonal" if len(shapes) == 1 else "off diagonal", n * a * b, SLAB * FINALISTS**2)
-    return len(slabs) * (sum(seconds) + work), (blank(a, b),)
+    return len(slabs) * (sum(seconds) + work), token(a * b)
 
 
 def summarise(solve, some_blocks, *inputs):
@@ -116,7 +117,7 @@ def summarise(solve, some_blocks, *inputs):
 
 def combined(a, b):
     """Allow for one of the two sums to cross the network."""
-    return a[0].size * 8 / BYTES_PER_SECOND + scaled("join", 2 * a[0].size, FINALISTS**2), a
+    return a[0].item() * 8 / BYTES_PER_SECOND + scaled("join", 2 * a[0].item(), FINALISTS**2), a
 
 
 def work(stand_in, *arguments, times=1):

@@ -1,6 +1,6 @@
 """Project a terabyte on 200 workers, without the data and without the arithmetic. Linux only.
 
-    python -m benchmarks.projection [--shapes wide tall square] [--selectors NAME...] [--terabytes 1]
+    python -m benchmarks.projection [--shapes wide tall square] [--selectors NAME...] [--stages]
 
 A real client fits a zarr array that has no chunks, through a real scheduler, on real Dask workers whose tasks only
 sleep (see `benchmarks.emulation`). So the tasks, their order and what they cost the scheduler and client are measured,
@@ -24,13 +24,8 @@ from dfs.engine.session import open_executor
 from tests.processes import Processes
 
 N_WORKERS, MEMORY, BYTES_PER_SECOND = 200, "2GB", 1e9
-
-
-def shapes(terabytes):
-    """Return the three 12 GB shapes of `benchmarks.scale`, grown alike both ways."""
-    factor = (terabytes * 1000 / 12) ** 0.5
-    short, long, side = (int(float(f"{length * factor:.2g}")) for length in (2000, 1_500_000, 50_000))
-    return {"wide": (short, long), "tall": (long, short), "square": (side, side)}
+# The three 12 GB shapes of `benchmarks.scale`, grown alike both ways.
+SHAPES = {"wide": (18_000, 14_000_000), "tall": (14_000_000, 18_000), "square": (500_000, 500_000)}
 
 
 class Watch:
@@ -96,7 +91,7 @@ def main(options):
     columns = ("Tasks", "Seconds", "Workers busy", "Scheduler busy", "Client busy")
     header("Table", "Selector", *columns, "Most tasks known at once", "Scheduler MB", "Client MB")
     for name in options.selectors:
-        for shape in map(shapes(options.terabytes).get, options.shapes):
+        for shape in map(SHAPES.get, options.shapes):
             stages, busy, graph, peaks = in_new_process(project, name, shape)
             row(size(shape), name, *shares(sum(stages.values()), busy.total()), f"{graph:,}", *peaks)
             for stage, totals in stages.items() if options.stages else ():
@@ -105,8 +100,7 @@ def main(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--shapes", nargs="+", default=["wide", "tall", "square"])
+    parser.add_argument("--shapes", nargs="+", default=SHAPES)
     parser.add_argument("--selectors", nargs="+", default=["RandomCCASelector", "SLCCASelector"])
-    parser.add_argument("--terabytes", type=float, default=1)
     parser.add_argument("--stages", action="store_true", help="add a row for each stage, up to the next one's start")
     main(parser.parse_args())

@@ -11,6 +11,8 @@ from dfs.engine.executor import Executor
 from dfs.engine.table import Table
 from dfs.errors import DfsError
 from dfs.kernels.moments import find_copies
+from dfs.kernels.ordering import best_first
+from dfs.planning.geometry import as_slice
 
 
 class Status(IntEnum):
@@ -59,7 +61,7 @@ def screen(
     if drop_copies:
         forced = included[table.spread[included] > 0]
         candidates = np.concatenate([forced, np.flatnonzero(status == Status.RANKED)])
-        originals = find_copies(table.signature[:, candidates])
+        originals = find_copies(table.signature[:, as_slice(candidates)])
         originals[: len(forced)] = -1
         copy_of[candidates[originals >= 0]] = candidates[originals[originals >= 0]]
         status[copy_of >= 0] = Status.COPY
@@ -76,7 +78,8 @@ def full_ranking(status: np.ndarray, copy_of: np.ndarray, ranked: np.ndarray) ->
     scores = np.full(len(status), ranked.min(initial=0.0))
     scores[status == Status.RANKED] = ranked
     scores[status == Status.INCLUDED] = 2 * ranked.max(initial=0.0) or 1.0
-    order = np.lexsort((-np.where(copy_of >= 0, scores[copy_of], scores), status))
+    order = best_first(np.where(copy_of >= 0, scores[copy_of], scores))
+    order = order[np.argsort(status[order], kind="stable")]
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(1, len(order) + 1)
     return ranks, scores

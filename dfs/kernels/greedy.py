@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfs.kernels.ordering import best_first
+
 # Given a column, return its association with every column. The second argument tells how likely each column is to
 # be asked for next: higher is likelier, and -inf is never.
 Associations = Callable[[int, np.ndarray], np.ndarray]
@@ -32,7 +34,7 @@ def mrmr_order(
 
 
 def _followed_by_rest(leaders: list[int], scores: np.ndarray) -> np.ndarray:
-    order = np.argsort(-scores, kind="stable")
+    order = best_first(scores)
     return np.concatenate([np.array(leaders, np.int64), order[~np.isin(order, leaders)]])
 
 

@@ -108,7 +108,8 @@ def find_copies(signature: np.ndarray) -> np.ndarray:
     members, group = np.arange(len(copy_of)), np.zeros(len(copy_of), np.int64)
     # Sorting and splitting at gaps takes p log p, where comparing pairs would take p^2.
     for values in (*signature, *signature[1:]):
-        order = np.lexsort((values[members], group))
+        order = np.argsort(values[members])
+        order = order[np.argsort(group[order], kind="stable")]
         members, group = members[order], group[order]
         apart = (np.diff(group) != 0) | (np.diff(values[members]) > COPY_TOLERANCE)
         group = np.concatenate([[0], np.cumsum(apart)])[: len(members)]

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dfs.kernels.ordering import best_first
+
 _CARRY = 2.0  # the earlier rounds' weight beside the latest
 
 
@@ -17,7 +19,7 @@ class Elimination:
         """Keep the best survivors by this round's and the earlier rounds' saliency. Return their former places."""
         now, before = (part / max(np.abs(part).mean(), 1e-300) for part in (saliency, self.carried))
         scores = now + _CARRY * before
-        order = np.argsort(-scores, kind="stable")
+        order = best_first(scores)
         kept = np.sort(order[:keep])
         self.dropped.insert(0, self.alive[order[keep:]])
         self.alive, self.carried = self.alive[kept], scores[kept]
