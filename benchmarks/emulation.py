@@ -60,15 +60,15 @@ def rates():
     bases = Bases(None, np.empty((SLAB, 0)), wide.rows.Q.astype(np.float64))
     standardised = Piece(table._standardized, (narrow.raw, narrow.mean, narrow.spread, False))
     sums = finalists._sums(narrow, None, np.arange(SLAB))
-    tile = slcca._gram_tile([(bases, [standardised])])
+    tile = slcca._gram_tile([bases], [standardised])
     solve = partial(slcca._solve_from_gram, [np.arange(FINALISTS)], [tile], [range(FINALISTS)], 0, model)
     calls = {
         "moments": lambda: table._moments(wide.raw, 0, None),
         "screen": lambda: random_cca._screen_slab(wide, (0,), False, False),
         "sums": lambda: finalists._sums(narrow, None, np.arange(0)),
         "join": lambda: executor.add(sums[0], sums[0]),
-        "diagonal": lambda: slcca._gram_tile([(bases, [standardised])]),
-        "off diagonal": lambda: slcca._gram_tile([(bases, [standardised] * 2)]),
+        "diagonal": lambda: slcca._gram_tile([bases], [standardised]),
+        "off diagonal": lambda: slcca._gram_tile([bases], [standardised], [standardised]),
         "solve": lambda: list(solve()),
     }
     conditioned = finalists._conditioned(finalists._join(sums, finalists._sums(slab(FINALISTS), None, np.arange(SLAB))))
@@ -100,11 +100,11 @@ def sums(cell, rule, sample):
     return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), token(p * p)
 
 
-def gram_tile(slabs):
-    seconds, shapes = zip(*map(reading, slabs[0][1]), strict=True)
+def gram_tile(bases, *sides):
+    seconds, shapes = zip(*(reading(side[0]) for side in sides), strict=True)
     (n, a), (_, b) = shapes[0], shapes[-1]
     work = scaled("diagonal" if len(shapes) == 1 else "off diagonal", n * a * b, SLAB * FINALISTS**2)
-    return len(slabs) * (sum(seconds) + work), token(a * b)
+    return len(bases) * (sum(seconds) + work), token(a * b)
 
 
 def summarise(solve, some_blocks, *inputs):

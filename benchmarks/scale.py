@@ -1,15 +1,16 @@
-"""Rank large stores on two workers of 750 MB each, and print Markdown tables. Linux only.
+"""Rank large stores on workers of 750 MB each, and print Markdown tables. Linux only.
 
-    python -m benchmarks.scale large FOLDER [--gigabytes 12]   wide, tall, and large both ways
-    python -m benchmarks.scale growth FOLDER                   ten times the rows or columns; cluster against memory
-    python -m benchmarks.scale layouts FOLDER                  zarr arrays that others wrote
+    python -m benchmarks.scale large FOLDER [--gigabytes 1.2 12]   wide, tall, and large both ways
+    python -m benchmarks.scale layouts FOLDER [--gigabytes 2]      zarr arrays that others wrote
 
 FOLDER needs room for one store. Bytes are counted where dfs or zarr reads a file, against the array's size on disk.
+Each run has a new process and a new cluster. Runs of under 10 s are repeated, and the fastest counts.
 """
 
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -65,55 +66,45 @@ def warm_up(client):
         getattr(dfs, name)(scheduler=client).fit(*table(50, 50))
 
 
-def rank_large(name, path, planted):
-    with cluster() as client:
-        selector, seconds, read, *peaks = measured(client, name, path)
-    found = f"{selector.get_support()[planted].sum()} of {len(planted)}"
-    return f"{seconds:.0f}", f"{read / size_on_disk(f'{path}/X'):.2f}", *peaks, found
+def on_cluster(n_workers, name, path, y=None):
+    with cluster(n_workers) as client:
+        warm_up(client)
+        runs = [measured(client, name, path, y)]
+        if runs[0][1] < 10:
+            runs += [measured(client, name, path, y) for _ in range(2)]
+    selector, *figures = min(runs, key=lambda run: run[1])
+    return selector.ranking_, *figures
+
+
+def in_memory(name, path):
+    store, selector = dfs.open_store(path), getattr(dfs, name)(random_state=0)
+    X = store.X[:]
+    return best_time(lambda: selector.fit(X, store.y), 3, 10)
 
 
 def large(folder, options):
-    share = options.gigabytes / 12
-    long, side = int(1_500_000 * share), int(50_000 * share**0.5)
-    shapes = {"wide": (2000, long), "tall": (long, 2000), "square": (side, side)}
-    header("Store", "Selector", "Seconds", "Times read", "Worker peak MB", "Client peak MB", "Planted found")
-    for shape in map(shapes.get, options.shapes):
+    times = ("In memory s", "Two workers s", "One worker s", "Cluster / memory", "One / two")
+    header("Store", "Selector", *times, "Times read", "Worker peak MB", "Client peak MB", "Planted found")
+    for kind, gigabytes in product(options.shapes, options.gigabytes or (1.2, 12)):
+        long, side = round(125_000 * gigabytes), round(50_000 * (gigabytes / 12) ** 0.5)
+        shape = {"wide": (2000, long), "tall": (long, 2000), "square": (side, side)}[kind]
         with tempfile.TemporaryDirectory(dir=folder) as place:
-            planted = in_new_process(planted_store, f"{place}/s.zarr", shape)
-            for name in options.selectors:
-                row(size(shape), name, *in_new_process(rank_large, name, f"{place}/s.zarr", planted))
-
-
-def growth(folder, options):
-    header(
-        "Store",
-        "Selector",
-        "In memory s",
-        "Two workers s",
-        "One worker s",
-        "Worker peak MB",
-        "Cluster / memory",
-        "One / two",
-    )
-    for shape in ((1000, 40_000), (1000, 400_000), (40_000, 1000), (400_000, 1000)):
-        with tempfile.TemporaryDirectory(dir=folder) as place:
-            planted_store(f"{place}/s.zarr", shape)
-            store = dfs.open_store(f"{place}/s.zarr")
-            for name in options.selectors:
-                X, selector = store.X[:], getattr(dfs, name)(random_state=0)
-                local = best_time(lambda X=X, selector=selector, store=store: selector.fit(X, store.y), 2)
-                del X
-                runs = {}
-                for n_workers in (2, 1):
-                    with cluster(n_workers) as client:
-                        warm_up(client)
-                        runs[n_workers] = min((measured(client, name, store) for _ in range(2)), key=lambda run: run[1])
-                two, one = runs[2][1], runs[1][1]
-                row(size(shape), name, local, two, one, runs[2][3], two / local, one / two)
+            planted = in_new_process(planted_store, path := f"{place}/s.zarr", shape)
+            # In memory last, since the array would push the store out of the page cache.
+            runs = {name: in_new_process(on_cluster, 2, name, path) for name in options.selectors}
+            compared = options.selectors if options.compare else ()
+            alone = {name: in_new_process(on_cluster, 1, name, path)[1] for name in compared}
+            for name, (ranking, two, read, *peaks) in runs.items():
+                seconds = ["", two, "", "", ""]
+                if options.compare:
+                    local = in_new_process(in_memory, name, path)
+                    seconds = [local, two, alone[name], two / local, alone[name] / two]
+                found = f"{(ranking[planted] <= len(planted)).sum()} of {len(planted)}"
+                row(size(shape), name, *seconds, f"{read / size_on_disk(f'{path}/X'):.2f}", *peaks, found)
 
 
 def layouts(folder, options):
-    X, y = table(4000, 25_000)
+    X, y = table(4000, round(62_500 * (options.gigabytes or [2])[0]))
     kinds = {
         "512 x 512": {"chunks": (512, 512)},
         "whole rows": {"chunks": (1, X.shape[1])},
@@ -123,18 +114,19 @@ def layouts(folder, options):
     header(f"Chunks of {size(X.shape)}", "Seconds", "Times read", "Worker peak MB", "Same ranking")
     expected = dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_
     for kind, layout in kinds.items():
-        with tempfile.TemporaryDirectory(dir=folder) as place, cluster() as client:
-            array = zarr.create_array(place, data=X, compressors=None, **layout)
-            selector, seconds, read, peak, _ = measured(client, "RandomCCASelector", array, y)
-            row(kind, seconds, f"{read / size_on_disk(place):.2f}", peak, np.array_equal(selector.ranking_, expected))
+        with tempfile.TemporaryDirectory(dir=folder) as place:
+            zarr.create_array(place, data=X, compressors=None, **layout)
+            ranking, seconds, read, peak, _ = in_new_process(on_cluster, 2, "RandomCCASelector", place, y)
+            row(kind, seconds, f"{read / size_on_disk(place):.2f}", peak, np.array_equal(ranking, expected))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["large", "growth", "layouts"])
+    parser.add_argument("part", choices=["large", "layouts"])
     parser.add_argument("folder")
-    parser.add_argument("--gigabytes", type=float, default=12)
+    parser.add_argument("--gigabytes", type=float, nargs="+")
     parser.add_argument("--shapes", nargs="+", default=["wide", "tall", "square"])
     parser.add_argument("--selectors", nargs="+", default=SELECTORS)
+    parser.add_argument("--no-compare", dest="compare", action="store_false", help="time two workers alone")
     arguments = parser.parse_args()
     globals()[arguments.part](arguments.folder, arguments)

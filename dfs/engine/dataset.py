@@ -80,10 +80,12 @@ def open_features(X: Any, storage_options: dict[str, Any] | None = None) -> tupl
 def _column_names(X: Any) -> np.ndarray | None:
     if not hasattr(X, "columns"):
         return None
-    names = list(X.columns)
+    names = np.asarray(X.columns, object).tolist()
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DfsError(f"Several columns are named {some_of(repeated)}. Give each column a name of its own.")
-    if text := [name for name, dtype in zip(names, X.dtypes, strict=True) if not _is_numeric(dtype)]:
+    if text := [
+        name for name, dtype in zip(names, np.asarray(X.dtypes, object), strict=True) if not _is_numeric(dtype)
+    ]:
         raise DfsError(
             f"Columns {some_of(text)} are not numeric. Drop them, or build a store with dfs.ingest, which turns "
             "categories into indicator columns."
@@ -105,8 +107,11 @@ def _converts_directly(dtype: Any) -> bool:
 def _in_memory(X: Any) -> Any:
     from sklearn.utils import check_array
 
-    if _library(X) == "pandas" and X.ndim == 2 and not all(map(_converts_directly, set(X.dtypes))):
-        X = X.apply(lambda column: column.to_numpy(np.float64, na_value=np.nan))
+    if _library(X) == "pandas" and X.ndim == 2 and (dtypes := set(X.dtypes.tolist())):
+        if not all(map(_converts_directly, dtypes)):
+            X = X.apply(lambda column: column.to_numpy(np.float64, na_value=np.nan))
+        elif all(isinstance(dtype, np.dtype) for dtype in dtypes):
+            X = X.to_numpy(np.result_type(*dtypes))  # scikit-learn would examine every column, several times
     if isinstance(X, np.memmap):
         return X
     X = check_array(X, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -251,6 +252,11 @@ class Selector(SelectorMixin, EngineEstimator):
                 # A store always has names, but the arrays that go with it do not.
                 warnings.filterwarnings("ignore", "X does not have valid feature names")
                 return super().transform(X)
+        selected = self._select_lazily(X, columns)
+        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
+        return selected if output == "default" else selected.compute()  # `set_output` asks for a frame in memory
+
+    def _select_lazily(self, X: Any, columns: np.ndarray) -> Any:
         if hasattr(X, "columns"):
             self._check_features(len(X.columns), np.array(X.columns, dtype=object))
             return X.iloc[:, columns]

@@ -66,19 +66,17 @@ class Run:
     def _gram(self, wave: list[Section]) -> Iterator[Result]:
         runs = runs_of(spans(self.table.shape[0]), self.table.source.streams)
         panels = [spans(len(section.columns), PANEL) for section in wave]
-        groups = [
-            [self._gram_task(run, pick(section.columns, low), pick(section.columns, high)) for run in runs]
-            for section, its_panels in zip(wave, panels, strict=True)
-            for low, high in combinations_with_replacement(its_panels, 2)
-        ]
+        bases = [self.executor.put([self.rows.take(rows) for rows in run]) for run in runs]  # every tile needs them
+        groups = []
+        for section, its_panels in zip(wave, panels, strict=True):
+            tables = [self.table.select(pick(section.columns, panel)) for panel in its_panels]
+            pieces = [[[t.piece(rows, range(t.shape[1])) for rows in run] for run in runs] for t in tables]
+            for low, high in combinations_with_replacement(pieces, 2):
+                groups.append(list(zip(bases, *([high] if low is high else [high, low]), strict=True)))
         tiles = iter(self.executor.accumulate("Gram matrices", _gram_tile, groups))
         n_given = self.rows.given.shape[1]
         inputs = [(list(islice(tiles, len(p) * (len(p) + 1) // 2)), p, n_given, self.model) for p in panels]
         return self._solve(wave, _solve_from_gram, lambda i, blocks: (blocks, *inputs[i]))
-
-    def _gram_task(self, run: list[range], low: np.ndarray, high: np.ndarray) -> tuple[Any, ...]:
-        sides = (high,) if low[0] == high[0] else (high, low)
-        return ([(self.rows.take(rows), [self.table.piece(rows, side) for side in sides]) for rows in run],)
 
     def _triangle(self, wave: list[Section]) -> Iterator[Result]:
         groups = [
@@ -127,11 +125,11 @@ def _summarise(solve: Callable[..., Iterator[cca.Solution]], *arguments: Any) ->
     return np.concatenate([saliency for saliency, _ in found]), np.array([correlations for _, correlations in found])
 
 
-def _gram_tile(slabs: list[tuple[Bases, list[Piece]]]) -> tuple[np.ndarray, ...]:
+def _gram_tile(bases: list[Bases], *sides: list[Piece]) -> tuple[np.ndarray, ...]:
     """Return a tile of ``Z'Z`` below the diagonal; or one on it, and its rows of ``Z'[given, targets]``."""
     tile: Any = None
     cross: Any = 0
-    for rows, pieces in slabs:
+    for rows, *pieces in zip(bases, *sides, strict=True):
         Z = rows.load(pieces[0])
         if len(pieces) == 1:
             tile = blas.products(Z, of_rows=False) if tile is None else blas.add_products(tile, Z, of_rows=False)

@@ -65,6 +65,8 @@ def compose(outer: Index | None, inner: Index) -> Index:
 
 def pick(values: T, index: Index) -> T:
     """Index the first axis, with a view where the index is consecutive."""
+    if isinstance(index, range) and index == range(len(values)):  # type: ignore[arg-type]
+        return values  # the pieces of one task then share it, and it is sent once
     return values[as_slice(index)]  # type: ignore[index]
 
 

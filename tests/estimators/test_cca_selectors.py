@@ -257,3 +257,15 @@ def test_grid_search_clone_pickle_and_set_output_with_a_client(make, client):
     assert best[0].transform(frame).columns.tolist() == [f"f{j}" for j in relevant]
     assert best[0].scheduler == client.scheduler.address
     np.testing.assert_array_equal(clone(best[0]).fit(frame, y).ranking_, best[0].ranking_)
+
+
+@pytest.mark.parametrize(("output", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
+def test_set_output_makes_a_frame_of_lazy_input(make, output, kind, tmp_path):
+    X, y, _ = planted(30, 12)
+    frame = pd.DataFrame(X).add_prefix("f")
+    for lazy in (dfs.ingest(frame, tmp_path / "s.zarr", y=y).path, dd.from_pandas(frame, 2)):
+        selector = make(n_features_to_select=3).set_output(transform=output)
+        selected = selector.fit_transform(lazy, y)
+        assert isinstance(selected, kind)
+        assert list(selected.columns) == selector.get_feature_names_out().tolist()
+        np.testing.assert_array_equal(selected.to_numpy(), X[:, selector.get_support()])
