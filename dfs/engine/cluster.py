@@ -26,6 +26,7 @@ from dfs.engine.parcels import Sealed, pack, unpack
 from dfs.engine.spool import spool
 from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, some_of, without_credentials
+from dfs.planning.geometry import RECHUNK_BYTES
 
 _WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
 _USABLE_SHARE = 0.9  # a nanny kills its worker at 95% of the limit
@@ -198,10 +199,13 @@ class ClusterExecutor(Executor):
     def get(self, handle: Handle) -> Any:
         return handle.result()
 
-    def persist(self, array: Any) -> dict[tuple[int, ...], Handle]:
-        """Compute a Dask array on the workers, and return its chunks by position."""
+    def persist(self, array: Any, block: tuple[int, int]) -> dict[tuple[int, ...], Handle]:
+        """Compute a Dask array on the workers, in blocks of this shape, and return them by position."""
+        # Rechunking by tasks piles pieces up in memory, and kills small workers. Peer to peer, they go through disk.
+        method = "p2p" if self.is_large(array.nbytes) else "tasks"
+        array = array.rechunk(block, block_size_limit=RECHUNK_BYTES, method=method)
         # A name of its own keeps this run from cancelling chunks that the user holds too.
-        private = array.map_blocks(lambda block: block, name=self._key("input"), meta=array._meta)
+        private = array.map_blocks(self.keeper(array.nbytes), name=self._key("input"), meta=array._meta)
         return {f.key[1:]: self._track(f) for f in distributed.futures_of(self.client.persist(private))}
 
     def _key(self, name: str) -> str:

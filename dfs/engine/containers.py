@@ -14,11 +14,10 @@ from dfs.engine.executor import Executor, LocalExecutor
 from dfs.engine.source import Piece, Source, take
 from dfs.errors import DfsError, some_of
 from dfs.planning.cost import Stage
-from dfs.planning.geometry import SLAB, STRIP, Index, Shape, block_shape
+from dfs.planning.geometry import RECHUNK_BYTES, SLAB, STRIP, Index, Shape, block_shape
 
 _SMALLEST_USEFUL_CHUNK = 2**13  # values; below this, zarr's cost per chunk outweighs the reading
 _READS_AT_ONCE = 8  # hides the latency of remote storage
-_RECHUNK_READ = 32 * 2**20  # bytes
 
 
 @dataclass(eq=False)
@@ -108,7 +107,7 @@ class DaskSource(_Container):
             scratch = ScratchSource.create(executor, self.shape, self.dtype)
             self.array.store(scratch, lock=False, scheduler="threads", num_workers=executor.n_threads)
             return scratch
-        return HeldSource(executor.persist(self.array.rechunk(block_shape(self.shape))), self.shape, self.dtype)
+        return HeldSource(executor.persist(self.array, block_shape(self.shape)), self.shape, self.dtype)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         raise TypeError("a Dask array must be placed before it is read")
@@ -173,7 +172,7 @@ def as_dask_array(array: Any) -> Any:
     import dask.array as da
 
     height, width = map(min, array.chunks, array.shape)
-    count = max(1, _RECHUNK_READ // (height * width * array.dtype.itemsize))
+    count = max(1, RECHUNK_BYTES // (height * width * array.dtype.itemsize))
     # As near to square as they can be: long, thin chunks would each be cut into a piece for every block.
     down = int(np.clip(math.isqrt(count * width // height), 1, min(count, -(-array.shape[0] // height))))
     across = min(count // down, -(-array.shape[1] // width))

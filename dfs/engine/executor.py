@@ -101,9 +101,13 @@ class Executor(ABC):
     def _can_batch(self, task: Task) -> bool:
         return True
 
+    def is_large(self, n_bytes: int) -> bool:
+        """Return whether a table of this size should wait on disk between tasks."""
+        return n_bytes > _HELD_SHARE * self.memory
+
     def keeper(self, n_bytes: int) -> Callable[[Any], Any]:
         """Return what a task applies to its block of a table of this size, before the block is held."""
-        return self._spooler(n_bytes) if n_bytes > _HELD_SHARE * self.memory else np.asarray
+        return self._spooler(n_bytes) if self.is_large(n_bytes) else np.asarray
 
     def require(self, memory: int, what: str, remedy: str = "") -> None:
         """Refuse work whose tasks need more memory than they would have."""

@@ -14,6 +14,7 @@ Index = range | np.ndarray
 STRIP = 512  # consecutive rows or columns that are always read together; also the side of a store's chunks
 SLAB = 4096  # the most rows or columns that a task holds at once
 LARGEST_BATCH = 64
+RECHUNK_BYTES = 32 * 2**20  # the most that a task of a rechunk handles, unless one chunk is larger
 
 
 def spans(length: int, most: int = SLAB) -> list[range]:

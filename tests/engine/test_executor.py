@@ -5,6 +5,7 @@ import threading
 from functools import partial
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from dfs.engine import blocks
-from dfs.engine.containers import ArraySource, as_dask_array
+from dfs.engine.containers import ArraySource, DaskSource, as_dask_array
 from dfs.engine.executor import fold
 from dfs.engine.session import open_executor
 from dfs.engine.spool import spool
@@ -100,6 +101,16 @@ def test_a_rechunk_decodes_each_chunk_once(n_rows, n_columns, height, width):
     array = zarr.create_array({}, shape=(n_rows, n_columns), chunks=(height, width), dtype="f4")
     for sizes, size in zip(as_dask_array(array).chunks, array.chunks, strict=True):
         assert all(each % size == 0 for each in sizes[:-1])
+
+
+@pytest.mark.parametrize("chunks", [(3, 1100), (40, 7), (40, 512)])
+def test_a_large_dask_array_is_rechunked_through_disk(chunks, client):
+    X = np.random.default_rng(0).standard_normal((40, 1100))
+    with open_executor(client) as executor:
+        executor.memory = X.nbytes
+        placed = DaskSource(da.from_array(X, chunks)).place(executor)
+        (read,) = next(executor.map("read", load_all, [(placed.piece(range(40), range(1100)),)]))
+    np.testing.assert_array_equal(read, X)
 
 
 def test_a_checkpoint_serves_any_number_of_threads(tmp_path):

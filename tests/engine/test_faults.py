@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import zarr
 from distributed import Client
 
 import dfs
+from dfs.engine.session import open_executor
 from tests.problems import planted
 from tests.processes import Processes, kill, wait_until
 
@@ -89,6 +91,22 @@ def test_an_array_outlives_the_worker_that_held_it(processes, store):
     selector = dfs.RandomCCASelector(scheduler=scheduler.address, random_state=0)
     with dask.config.set({"dfs.timeout": "60s"}), ThreadPoolExecutor(1) as pool:
         fitted = pool.submit(selector.fit, store.X[:], store.y)
+        wait_until(lambda: (processes.folder / "held").exists() or fitted.done())
+        kill(worker)
+        processes.worker(scheduler.address, "--no-nanny")
+        np.testing.assert_array_equal(fitted.result(120).ranking_, expected(store))
+
+
+def test_a_large_array_that_others_chunked_is_rechunked_again_for_a_new_worker(processes, store, tmp_path):
+    array, scheduler = zarr.create_array(tmp_path / "rows", data=store.X[:], chunks=(1, 30_000)), processes.scheduler()
+    worker = processes.worker(scheduler.address, "--no-nanny", "--preload", "gate.py")
+    with (
+        dask.config.set({"dfs.timeout": "60s"}),
+        open_executor(scheduler.address) as executor,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        executor.memory = array.nbytes  # so that it counts as large
+        fitted = pool.submit(dfs.RandomCCASelector(scheduler=executor, random_state=0).fit, array, store.y)
         wait_until(lambda: (processes.folder / "held").exists() or fitted.done())
         kill(worker)
         processes.worker(scheduler.address, "--no-nanny")
@@ -216,7 +234,7 @@ def test_the_active_client_is_used_and_a_local_run_opens_no_port(client):
 
     X, y, _ = planted(40, 30)
     count, listening = tasks_run(), ports()
-    with dfs.engine.session.open_executor() as executor:
+    with open_executor() as executor:
         dfs.RandomCCASelector(scheduler=executor).fit(X, y)
         assert (tasks_run(), ports()) == (count, listening)
     with Client(client.scheduler.address):
