@@ -18,7 +18,9 @@ from distributed import Worker, get_worker
 
 from benchmarks.harness import best_time
 from dfs.engine import blocks, executor, table
+from dfs.engine.local import LocalExecutor
 from dfs.engine.source import Piece
+from dfs.engine.threads import single_blas_thread
 from dfs.kernels import cca, moments
 from dfs.kernels.kernel_cca import Rows
 from dfs.methods import finalists, random_cca, slcca
@@ -141,7 +143,7 @@ def replace_arithmetic():
     executor.add = lambda a, b: work(combined, a, b) if np.ndim(a[0]) == 2 else add(a, b)
     finalists._join, finalists._conditioned = partial(work, combined), lambda _: rates()[1]
     blocks._kept, slcca._gram_tile, slcca._summarise = (partial(work, f) for f in (kept, gram_tile, summarise))
-    executor.LocalExecutor._combine = lambda self, combine, a, b: work(combined, a, b)
+    LocalExecutor._combine = lambda self, combine, a, b: work(combined, a, b)
 
 
 async def serve(address, n_workers, memory):
@@ -156,7 +158,7 @@ async def serve(address, n_workers, memory):
 def main(address, n_workers, memory, bytes_per_second):
     global BYTES_PER_SECOND
     BYTES_PER_SECOND = float(bytes_per_second)
-    with executor.single_blas_thread():
+    with single_blas_thread():
         print(rates()[0], flush=True)
     replace_arithmetic()
     asyncio.run(serve(address, int(n_workers), memory))

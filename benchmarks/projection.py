@@ -45,11 +45,11 @@ class Watch:
             self.totals[self.stage] += clocks - self.clocks
             self.stage, self.clocks = stage, clocks
 
-    def submit(self, name, function, tasks, priority=0):
+    def submit(self, name, function, tasks, **options):
         if name != "combine":
             self.enter("the finalists" if name.split()[0] in ("condition", "count", "refine", "order") else name)
         self.totals[self.stage][0] += len(tasks)
-        return self._submit(name, function, tasks, priority)
+        return self._submit(name, function, tasks, **options)
 
 
 def project(name, shape):

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dfs.engine.executor import Executor, Handle, LocalExecutor
+from dfs.engine.executor import Executor, Handle
+from dfs.engine.local import LocalExecutor
 from dfs.engine.source import Piece, Source, take
 from dfs.engine.spool import Spooled, unspooled
 from dfs.planning.geometry import Index, Shape, as_slice, block_shape

@@ -1,5 +1,6 @@
 """The executor for a Dask cluster: the one module that talks to a scheduler."""
 
+import math
 import threading
 import time
 import uuid
@@ -15,15 +16,17 @@ from typing import Any
 
 import dask
 import distributed
+from dask.sizeof import sizeof
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from dfs import __version__
 from dfs.engine.executor import Combine, Executor, Handle, Task
+from dfs.engine.flow import Flow, take_finished
 from dfs.engine.memory import reuse_freed_memory
 from dfs.engine.parcels import Sealed, pack, unpack
-from dfs.engine.spool import spool
+from dfs.engine.spool import spool, unspooled
 from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, some_of, without_credentials
 from dfs.planning.geometry import RECHUNK_BYTES
@@ -31,6 +34,7 @@ from dfs.planning.geometry import RECHUNK_BYTES
 _WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
 _USABLE_SHARE = 0.9  # a nanny kills its worker at 95% of the limit
 _SECONDS_BETWEEN_COUNTS = 2
+_SPOOLED_SHARE = 1 / 32  # of a task's memory; a larger result that stays on its worker waits on disk
 _SUBMITTED_AT_ONCE = 32  # a task sent alone costs the scheduler four times as much
 _CONFIG_LOCK = threading.Lock()
 
@@ -76,7 +80,7 @@ def connect(scheduler: Any, progress: bool, cleanup: ExitStack) -> "ClusterExecu
     elif scheduler.status != "running":
         raise DfsError("The Dask client is closed. Pass an open client or a scheduler's address.")
     executor = ClusterExecutor(scheduler, progress)
-    cleanup.callback(executor.cancel)
+    cleanup.callback(executor.release)
     cleanup.enter_context(_explained_failures())
     cleanup.enter_context(single_blas_thread())
     executor.inspect()
@@ -103,13 +107,15 @@ def _explained_failures() -> Iterator[None]:
         ) from error
 
 
-def _run(version: str, parcel: Sealed, inputs: list[Any]) -> Any:
+def _run(version: str, spool_above: float, parcel: Sealed, inputs: list[Any]) -> Any:
     if version != __version__:  # a worker that joined after the first check
         raise DfsError(f"A worker has dfs {__version__} and the client dfs {version}. Install the same on both.")
     reuse_freed_memory()
-    function, task = unpack(parcel, inputs)
+    function, task = unpack(parcel, list(map(unspooled, inputs)))
     with single_blas_thread():
-        return function(*task)
+        result = function(*task)
+    # Dask would let results fill 60% of the worker, and so leave the next task less than the plan gave it.
+    return spool(result, _worker_folder) if sizeof(result) > spool_above else result
 
 
 def _attempt(function: Callable[[], Any]) -> Any:
@@ -136,7 +142,7 @@ class ClusterExecutor(Executor):
         self.visible: weakref.WeakSet[Any] = weakref.WeakSet()  # sources that the workers are known to see
         self._run_id, self._numbers = uuid.uuid4().hex, count()
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
-        self._flow = _Flow()
+        self._flow = Flow()
         self._counted_at = 0.0
 
     def inspect(self) -> None:
@@ -186,7 +192,7 @@ class ClusterExecutor(Executor):
         answers = self.client.run(function, *arguments, on_error="return")
         return {f"worker {address}": answer for address, answer in answers.items() if not isinstance(answer, OSError)}
 
-    def cancel(self) -> None:
+    def release(self) -> None:
         """Drop this run's tasks and results, and nobody else's."""
         # `Client.cancel` can trip an assertion in the scheduler, which then drops the client.
         for future in list(self._futures):
@@ -197,7 +203,7 @@ class ClusterExecutor(Executor):
         return self._map("input", Sealed.open, [(Sealed(value),)])[0]
 
     def get(self, handle: Handle) -> Any:
-        return handle.result()
+        return unspooled(handle.result())
 
     def persist(self, array: Any, block: tuple[int, int]) -> dict[tuple[int, ...], Handle]:
         """Compute a Dask array on the workers, in blocks of this shape, and return them by position."""
@@ -222,9 +228,11 @@ class ClusterExecutor(Executor):
         return list(map(self._track, futures))
 
     def _submit(
-        self, name: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0
+        self, name: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0, fetch: bool = False
     ) -> list[Future]:
-        return self._map(name, _run, [(__version__, *pack((function, task), Future)) for task in tasks], priority)
+        spool_above = math.inf if fetch else _SPOOLED_SHARE * self.task_memory
+        calls = [(__version__, spool_above, *pack((function, task), Future)) for task in tasks]
+        return self._map(name, _run, calls, priority)
 
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
         (combined,) = self._submit("combine", combine, [(a, b)], priority=1)
@@ -254,53 +262,12 @@ class ClusterExecutor(Executor):
                 self._flow.wait_until_at_most(window - least)
             room = min(window - max(len(started), self._flow.count()), _SUBMITTED_AT_ONCE, left)
             if room >= max(1, least):
-                futures = self._submit(name, function, tasks[n_submitted : n_submitted + room])
+                futures = self._submit(name, function, tasks[n_submitted : n_submitted + room], fetch=fetch)
                 n_submitted += room
                 started.extend(futures)
                 self._flow.add(futures)
                 del futures  # a result that has been used must not linger on its worker
             elif fetch:
-                yield from self.client.gather(_take_finished(started))
+                yield from self.client.gather(take_finished(started, _SUBMITTED_AT_ONCE))
             else:
                 yield started.popleft()
-
-
-def _take_finished(futures: deque[Future]) -> list[Future]:
-    """Wait for the first future, and take it with those after it that are finished too."""
-    taken = [_finished(futures.popleft())]
-    while futures and futures[0].status == "finished" and len(taken) < _SUBMITTED_AT_ONCE:
-        taken.append(futures.popleft())
-    return taken
-
-
-def _finished(future: Future) -> Future:
-    if (error := future.exception()) is not None:
-        raise error
-    return future
-
-
-class _Flow:
-    """The tasks under way, oldest first. One that lags holds back new ones, so that results cannot pile up."""
-
-    def __init__(self) -> None:
-        self._queue: deque[tuple[Future, bool]] = deque()
-        self._count = 0
-
-    def add(self, futures: list[Future], takes_room: bool = True) -> None:
-        self._queue.extend((future, takes_room) for future in futures)
-        self._count += takes_room * len(futures)
-
-    def count(self) -> int:
-        """Return the room taken since the oldest unfinished task."""
-        while self._queue and self._queue[0][0].done():
-            self._pop()
-        return self._count
-
-    def wait_until_at_most(self, count: int) -> None:
-        while self._count > count:
-            self._pop()
-
-    def _pop(self) -> None:
-        future, takes_room = self._queue.popleft()
-        self._count -= takes_room
-        _finished(future)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from dfs.engine.blocks import HeldSource, ScratchSource, assemble, grid
-from dfs.engine.executor import Executor, LocalExecutor
+from dfs.engine.executor import Executor
+from dfs.engine.local import LocalExecutor
 from dfs.engine.source import Piece, Source, take
 from dfs.errors import DfsError, some_of
 from dfs.planning.cost import Stage

@@ -1,28 +1,19 @@
-"""Run tasks, on local threads here and on a Dask cluster in `dfs.engine.cluster`.
+"""Run tasks, on threads (`dfs.engine.local`) or on Dask (`dfs.engine.cluster`).
 
 A task is a tuple of arguments for a module-level function. Results are consumed, and reduced, in an order that
 depends on the tasks alone, so neither the number of workers nor the order of completion can change them.
 """
 
 import hashlib
-import shutil
-import tempfile
-import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import chain, islice, starmap
-from pathlib import Path
+from contextlib import contextmanager
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.engine.memory import reuse_freed_memory
-from dfs.engine.spool import spool
-from dfs.engine.threads import single_blas_thread
 from dfs.errors import DfsError, readable_size
 from dfs.planning.geometry import LARGEST_BATCH, batch_size, batches
 
@@ -238,62 +229,3 @@ class Executor(ABC):
     def _load(self, stage: str, number: int) -> Any:
         assert self.checkpoint
         return self.checkpoint.load(stage, number)
-
-
-class LocalExecutor(Executor):
-    """Threads of this process. A handle is the value itself."""
-
-    def __init__(self, n_threads: int, memory: int, progress: bool, cleanup: ExitStack) -> None:
-        super().__init__(progress)
-        self.n_threads, self.memory, self.task_memory = n_threads, memory, memory
-        self._cleanup = cleanup
-        self._pool = ThreadPoolExecutor(n_threads, thread_name_prefix="dfs")
-        cleanup.callback(self._pool.shutdown, cancel_futures=True)
-        cleanup.enter_context(single_blas_thread())
-        reuse_freed_memory()
-
-    def put(self, value: Any) -> Handle:
-        return value
-
-    def get(self, handle: Handle) -> Any:
-        return handle
-
-    def require(self, memory: int, what: str, remedy: str = "") -> None:
-        """Run fewer tasks at once where that makes them fit."""
-        super().require(memory, what, remedy)
-        self.n_threads = min(self.n_threads, self.memory // max(memory, 1))
-
-    def scratch(self, n_bytes: int) -> Path:
-        """Return a new temporary folder that lasts as long as the run, if its disk has room."""
-        folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dfs-")))
-        if n_bytes > (free := shutil.disk_usage(folder).free):
-            raise DfsError(
-                f"This run needs {readable_size(n_bytes)} of scratch space, but {folder.parent} has "
-                f"{readable_size(free)} free. Set TMPDIR to a folder on a larger disk."
-            )
-        return folder
-
-    def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
-        return combine(a, b)
-
-    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]:
-        folder = self.scratch(n_bytes)
-        return partial(spool, folder=lambda: folder)
-
-    def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
-        if len(tasks) == 1 or self.n_threads == 1:
-            yield from starmap(function, tasks)
-            return
-        slots = threading.Semaphore(self.n_threads)
-
-        def run(task: Task) -> Any:
-            with slots, single_blas_thread():
-                return function(*task)
-
-        started: deque[Future[Any]] = deque()
-        for task in tasks:
-            started.append(self._pool.submit(run, task))
-            if len(started) >= 2 * self.n_threads:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()

@@ -7,7 +7,8 @@ from typing import Any
 
 import joblib
 
-from dfs.engine.executor import Executor, LocalExecutor
+from dfs.engine.executor import Executor
+from dfs.engine.local import LocalExecutor
 from dfs.engine.memory import usable_memory
 
 

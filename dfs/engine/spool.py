@@ -1,5 +1,6 @@
 """Arrays that wait on disk between tasks, so that memory does not grow with their number."""
 
+import pickle
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -8,36 +9,46 @@ from typing import Any
 
 import numpy as np
 
+_ALIGNMENT = 64
+
 
 class Spooled:
-    """An array in a file of its own, which goes when this object does. ``folder`` is asked in each process anew."""
+    """A value whose arrays are in a file, which goes when this object does. Each process asks ``folder`` anew."""
 
-    def __init__(self, values: np.ndarray, folder: Callable[[], Any]) -> None:
-        self._shape, self._dtype, self._n_bytes, self._folder = values.shape, values.dtype, values.nbytes, folder
+    def __init__(self, value: Any, folder: Callable[[], Any]) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        self._outline, self._folder = pickle.dumps(value, protocol=5, buffer_callback=buffers.append), folder
         descriptor, self._path = tempfile.mkstemp(".block", "dfs-", folder())
         weakref.finalize(self, Path(self._path).unlink, missing_ok=True)
+        self._places = []
         with open(descriptor, "wb") as file:
-            file.write(np.ascontiguousarray(values).data)
+            for buffer in buffers:
+                self._places.append(slice(start := file.tell(), start + file.write(buffer.raw())))
+                file.write(bytes(_ALIGNMENT - file.tell() % _ALIGNMENT))
 
-    def map(self) -> np.ndarray:
-        """Return the values, whose pages leave this process's memory again with the array."""
-        return np.asarray(np.memmap(self._path, self._dtype, "r", shape=self._shape))
+    def map(self) -> Any:
+        """Return the value. Its pages enter this process's memory as they are used, and leave with it."""
+        pages = np.memmap(self._path, mode="c") if self._places else np.empty(0)
+        return pickle.loads(self._outline, buffers=[pages[place].data for place in self._places])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return spool, (self.map(), self._folder)
 
     def __sizeof__(self) -> int:
-        return self._n_bytes  # Dask weighs this when it chooses between moving a task and moving its input
+        # Dask weighs this when it chooses between moving a task and moving its input.
+        return len(self._outline) + sum(place.stop - place.start for place in self._places)
 
 
-def spool(values: np.ndarray, folder: Callable[[], Any]) -> Spooled | np.ndarray:
-    """Move an array to disk. If the disk is full it stays in memory, as it does when Dask fails to spill."""
+def spool(value: Any, folder: Callable[[], Any]) -> Any:
+    """Move a value's arrays to disk. If that is full they stay in memory, as they do when Dask fails to spill."""
+    if isinstance(value, np.ndarray) and not value.flags.forc:  # only contiguous arrays leave the pickle
+        value = value.copy()
     try:
-        return Spooled(values, folder)
+        return value if isinstance(value, Spooled) else Spooled(value, folder)
     except OSError:
-        return values
+        return value
 
 
-def unspooled(block: Any) -> Any:
-    """Return a block's values, whether or not it was spooled."""
-    return block.map() if isinstance(block, Spooled) else block
+def unspooled(value: Any) -> Any:
+    """Return a value, whether or not it was spooled."""
+    return value.map() if isinstance(value, Spooled) else value

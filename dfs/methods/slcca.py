@@ -64,7 +64,7 @@ class Run:
         return solve_dual_sections(self.executor, self.table, self.rows, self.plan, self.model, wave)
 
     def _gram(self, wave: list[Section]) -> Iterator[Result]:
-        runs = runs_of(spans(self.table.shape[0]), self.table.source.streams)
+        runs = runs_of(spans(self.table.shape[0]), 1, self.table.source.streams)
         panels = [spans(len(section.columns), PANEL) for section in wave]
         bases = [self.executor.put([self.rows.take(rows) for rows in run]) for run in runs]  # every tile needs them
         groups = []

@@ -39,7 +39,7 @@ def solve_dual_sections(
         groups = [
             [
                 ([(pieces[span], some[:, span.start : span.stop]) for span in run], shared_rows, section.n_labels)
-                for run in runs_of(list(pieces), table.source.streams)
+                for run in runs_of(list(pieces), plan.n_passes, table.source.streams)
             ]
             for section, pieces, some in passes
         ]

@@ -118,6 +118,11 @@ class Plan:
         return max(STRIP, min(2 * SLAB, 2**23 // self.request.shape[0] // STRIP * STRIP))
 
     @property
+    def n_passes(self) -> int:
+        """The passes of the dual formulation over a section, for one draw."""
+        return math.ceil(self._draws[0] / self.depth)
+
+    @property
     def iterations_per_map(self) -> int:
         """The iterations whose dual weights are mapped back to the columns in one pass."""
         per_iteration = 8 * self.request.shape[0] * self._section_labels * self.request.n_vectors
@@ -133,13 +138,14 @@ class Plan:
         (n, p), c, read = request.shape, request.n_vectors, 8 + request.itemsize
         w = min(p, b * (self.n_iterations if request.subset_size else self._section_labels))
         n_blocks, n_reads = self.n_iterations * self.n_partitions, len(draws) * self.n_sections
-        rows, n_leaves, copies = min(n, SLAB), len(runs_of(spans(n))), 5 if request.spectral else 1
+        rows, copies = min(n, SLAB), 5 if request.spectral else 1
         solves = math.ceil(n_blocks / blocks_per_task(min(n, b)))
         # A strip that two sections share is read by both.
         share = 1 + (self.n_sections - 1) * min(1, STRIP / p)
         if self.formulation == "gram":
             panels = spans(w, PANEL)
             side, n_tiles = max(map(len, panels)), len(panels) * (len(panels) + 1) // 2
+            n_leaves = len(runs_of(spans(n), 1))
             leaf = rows * side * (read + 8 * (len(panels) > 1)) + 8 * side * (side + c) * min(2, len(panels))
             tiles = 4 * w * (w + side) + 8 * w * c
             kept = tiles + 8 * side**2 * (n_leaves - 1).bit_length()
@@ -165,11 +171,11 @@ class Plan:
             slabs = spans(w, self.dual_width)
             duals = min(self.iterations_per_map, draws[0]) * self._section_labels * c * 8
             leaf = sums + 12 * n * n + n * width * read
-            kept = sums * (math.ceil(draws[0] / self.depth) + (len(slabs) - 1).bit_length()) + duals * n
+            kept = sums * (self.n_passes + (len(slabs) - 1).bit_length()) + duals * n
             costs = [
                 (
                     "kernel matrices",
-                    passes * self.n_sections * len(runs_of(slabs)),
+                    passes * self.n_sections * len(runs_of(slabs, self.n_passes)),
                     passes * share,
                     max(leaf, 3 * sums),
                 ),
@@ -205,9 +211,11 @@ def _shuffled(rng: np.random.Generator, labels: np.ndarray, count: int) -> np.nd
     return rng.permuted(np.tile(labels, (count, 1)), axis=1)
 
 
-def runs_of(slabs: list[range], streams: bool = True) -> list[list[range]]:
-    """Group slabs into tasks, so that a task's large result is worth sending."""
-    return [list(run) for run in batches(slabs, max(1, min(16, len(slabs) // 16)) if streams else 1)]
+def runs_of(slabs: list[range], n_sums: int, streams: bool = True) -> list[list[range]]:
+    """Group the slabs of each of ``n_sums`` sums into tasks, so that a task's large result is worth sending."""
+    size = max(1, min(16, len(slabs) * n_sums // 16)) if streams else 1
+    count = math.ceil(len(slabs) / size)
+    return [slabs[len(slabs) * i // count : len(slabs) * (i + 1) // count] for i in range(count)]
 
 
 def blocks_per_task(order: int) -> int:

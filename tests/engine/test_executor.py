@@ -74,6 +74,18 @@ def test_gathered_tables_read_back_in_any_order_and_leave_no_file(
     wait_until(lambda: not files(), 20)
 
 
+def test_large_sums_wait_on_the_workers_disks(client):
+    folders = client.run(lambda dask_worker: dask_worker.local_directory).values()
+    tasks = [(np.full((40, 50), i, np.float32), np.arange(3) * i) for i in range(5)]
+    with open_executor(client) as executor:
+        executor.task_memory = 100_000
+        (total,) = executor.accumulate("test", lambda *parts: parts, [tasks])
+        square, line = executor.get(total)
+        assert [path for folder in folders for path in Path(folder).rglob("*.block")]
+    np.testing.assert_array_equal(square, np.full((40, 50), 10, np.float32), strict=True)
+    assert line.tolist() == [0, 10, 20]
+
+
 def test_ending_a_run_amid_dropped_results_keeps_the_client_connected(client):
     neighbour = client.submit(abs, -3, pure=False)
     with open_executor(client) as executor:
@@ -89,7 +101,7 @@ def test_a_spooled_block_travels_to_disk_and_stays_in_memory_where_there_is_none
     X = np.arange(6.0).reshape(2, 3).T
     sent = pickle.dumps(spool(X, partial(Path, tmp_path)))
     arrived = pickle.loads(sent)
-    assert [path.stat().st_size for path in tmp_path.iterdir()] == [X.nbytes]
+    assert [X.T.tobytes() in path.read_bytes() for path in tmp_path.iterdir()] == [True]
     np.testing.assert_array_equal(arrived.map(), X)
     del arrived
     tmp_path.rmdir()

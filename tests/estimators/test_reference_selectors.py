@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dfs import CFSSelector, DfsError, MRMRSelector, RSFSSelector
-from dfs.engine.executor import LocalExecutor
+from dfs.engine.local import LocalExecutor
 from tests.problems import planted
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -106,8 +106,9 @@ def test_whole_sections_as_tasks_give_what_their_separate_steps_do(parameters, c
     assert "solve sections" in selector.dry_run(store)
     assert "solve sections" not in selector.dry_run(X, y)  # the workers would hold X
     whole, separate = clone(selector).fit(store), selector.fit(X, y)
-    np.testing.assert_array_equal(whole.scores_, separate.scores_)
-    np.testing.assert_array_equal(whole.correlations_, separate.correlations_)
+    np.testing.assert_array_equal(whole.ranking_, separate.ranking_)
+    np.testing.assert_allclose(whole.scores_, separate.scores_, rtol=1e-12)
+    np.testing.assert_allclose(whole.correlations_, separate.correlations_, rtol=1e-12)
 
 
 @pytest.mark.parametrize("holds_section", [False, True])

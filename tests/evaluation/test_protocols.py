@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dfs
-from dfs.engine.executor import LocalExecutor
+from dfs.engine.local import LocalExecutor
 from dfs.evaluation.report import render
 from dfs.evaluation.stability import nogueira_index
 from dfs.validation.learners import C_GRID
