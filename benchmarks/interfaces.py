@@ -3,7 +3,8 @@
     python -m benchmarks.interfaces [ROWSxCOLUMNS...]
 
 The array is each row's reference. Memory is what this process gained; for the command line, the whole process; for
-the cluster, which has two workers and reads the store, a whole worker. The sparse matrix has every cell filled.
+the cluster, which has two workers and reads the store, a whole worker. The sparse matrix has every cell filled. The
+peer is the nearest thing in scikit-learn or zarr, on the array. The ELM learns from at most 3,000 rows.
 """
 
 import ctypes
@@ -11,19 +12,31 @@ import gc
 import subprocess
 import sys
 import tempfile
+from functools import cache, partial
 
 import dask.array as da
+import numpy as np
 import pandas as pd
 import scipy.sparse
-from sklearn.feature_selection import f_classif
+import zarr
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_selection import SelectKBest, f_classif
+from sklearn.kernel_approximation import Nystroem
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 import dfs
 from benchmarks import harness
 from benchmarks.harness import best_time, cluster, header, row, size, table
 from dfs.estimators.registry import METHODS, make_selector
+from dfs.validation.learners import C_GRID
 
 SHAPES = ("100x20", "450x9000", "18000x300")
 INTERFACES = ("array", "frame", "sparse", "Dask array", "store", "cluster", "command line")
+SIZES, ELM_ROWS, AUTO = [5, 20], 3000, dfs.RandomCCASelector("auto", random_state=0)
 RUN_AND_REPORT = """
 import atexit, dfs.cli
 atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
@@ -50,19 +63,39 @@ def from_shell(*arguments):
     return f"{seconds:.2g} ({int(outputs[0].split()[-1]) * 1024 // 10**6})"
 
 
+def peers(X, y, folder):
+    """Return what users would otherwise run, by the feature that it stands beside."""
+    trees = "extra trees", lambda: ExtraTreesClassifier(n_jobs=-1, random_state=0).fit(X, y).feature_importances_
+    kernel = make_pipeline(Nystroem(n_components=min(len(X), 2500), random_state=0), LinearDiscriminantAnalysis())
+    grid = {"selectkbest__k": SIZES, "linearsvc__C": C_GRID}
+    search = GridSearchCV(make_pipeline(SelectKBest(), LinearSVC()), grid, n_jobs=-1)
+    best = SelectKBest(k=20).fit(X, y)
+    return dict.fromkeys(METHODS, trees) | {
+        "f-test": ("f_classif", lambda: f_classif(X, y)),
+        "LFDA": ("LDA", lambda: LinearDiscriminantAnalysis().fit(X, y)),
+        "MSKLPDA": ("Nystroem, LDA", lambda: kernel.fit(X, y)),
+        "evaluate, f-test": ("GridSearchCV", lambda: search.fit(X, y)),
+        "ELM": ("KernelRidge", lambda: KernelRidge(kernel="rbf").fit(X[:ELM_ROWS].astype(float), y[:ELM_ROWS])),
+        "ingest": ("zarr", lambda: zarr.create_array(f"{folder}/z", data=X, chunks=(512, 512), overwrite=True)),
+        "transform, select": ("SelectKBest", lambda: best.transform(X)),
+    }
+
+
 def features(folder, y):
-    """Yield each feature's name, how to call it, and its command."""
+    """Yield the name, the call and the command of each feature that takes every interface."""
+    rank = ["rank", f"{folder}/s.zarr", "-o", f"{folder}/ranking.csv"]
+    yield 'random-cca, "auto"', lambda X, scheduler: AUTO.set_params(scheduler=scheduler).fit(X, y), [*rank, "-kauto"]
     for method in METHODS:
         yield (
             method,
             lambda X, scheduler, method=method: make_selector(method, scheduler=scheduler).fit(X, y),
-            ["rank", f"{folder}/s.zarr", "--method", method, "-o", f"{folder}/ranking.csv"],
+            [*rank, "--method", method],
         )
     for name in ("LFDA", "MSKLPDA"):
         yield name, lambda X, scheduler, name=name: getattr(dfs, name)(scheduler=scheduler).fit(X, y), None
     yield (
         "evaluate, f-test",
-        lambda X, scheduler: dfs.evaluate(X, y, methods="f-test", sizes=[5, 20], baselines=False, scheduler=scheduler),
+        lambda X, scheduler: dfs.evaluate(X, y, methods="f-test", sizes=SIZES, baselines=False, scheduler=scheduler),
         ["evaluate", f"{folder}/s.zarr", "--method", "f-test", "--sizes", "5,20", "--no-baselines"],
     )
 
@@ -70,17 +103,30 @@ def features(folder, y):
 def compare(shape, folder, client):
     X, y = table(*shape, classes=4)
     store = dfs.ingest(X, f"{folder}/s.zarr", y=y).path
-    containers = [X, pd.DataFrame(X).add_prefix("f"), scipy.sparse.csr_array(X), da.from_array(X, (2000, 2000)), store]
-    header(size(shape), *INTERFACES)
+    containers = [X, pd.DataFrame(X).add_prefix("x"), scipy.sparse.csr_array(X), da.from_array(X, (2000, 2000)), store]
+    others, timed = peers(X, y, folder), cache(lambda name, run: f"{name} {in_process(run)}")
+
+    def report(name, call, inputs, remote="", command=None):
+        cells = [in_process(partial(call, each)) for each in inputs] + [""] * (len(containers) - len(inputs))
+        row(
+            name,
+            *cells,
+            remote,
+            from_shell(*command) if command else "",
+            timed(*others[name]) if name in others else "",
+        )
+
+    header(size(shape), *INTERFACES, "peer")
     for name, call, command in features(folder, y):
-        cells = [in_process(lambda call=call, container=container: call(container, None)) for container in containers]
-        remote = on_cluster(client, lambda call=call: call(store, client))
-        row(name, *cells, remote, from_shell(*command) if command else "")
-    copies = [in_process(lambda source=source: dfs.ingest(source, f"{folder}/c.zarr", y=y)) for source in containers]
-    row("ingest", *copies, "", from_shell("ingest", store, "-o", f"{folder}/c.zarr"))
-    chosen = ["--ranking", f"{folder}/ranking.csv", "-k", "20", "-o", f"{folder}/chosen.csv"]
-    row("select", *[""] * 6, from_shell("select", store, *chosen))
-    row("scikit-learn's `f_classif`", in_process(lambda: f_classif(X, y)), *[""] * 6)
+        report(
+            name, partial(call, scheduler=None), containers, on_cluster(client, partial(call, store, client)), command
+        )
+    report("ELM", lambda X: dfs.KernelELMClassifier().fit(X, y[:ELM_ROWS]), [c[:ELM_ROWS] for c in containers[:3]])
+    copy = f"{folder}/c.zarr"
+    report("ingest", lambda X: dfs.ingest(X, copy, y=y), containers, command=["ingest", store, "-o", copy])
+    selector = dfs.FTestSelector(20).fit(store)
+    select = ["select", store, "--ranking", f"{folder}/ranking.csv", "-k", "20", "-o", f"{folder}/chosen.csv"]
+    report("transform, select", lambda X: np.asarray(selector.transform(X)), containers, command=select)
 
 
 def main(shapes):

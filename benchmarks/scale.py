@@ -8,6 +8,7 @@ Each run has a new process and a new cluster. Runs of under 10 s are repeated, a
 """
 
 import argparse
+import os
 import tempfile
 import time
 from itertools import product
@@ -66,7 +67,15 @@ def warm_up(client):
         getattr(dfs, name)(scheduler=client).fit(*table(50, 50))
 
 
+def settle(folder):
+    """Finish writing a store and read it into the page cache, so that no run pays for the disk more than another."""
+    os.sync()
+    for path in filter(Path.is_file, Path(folder).rglob("*")):
+        path.read_bytes()
+
+
 def on_cluster(n_workers, name, path, y=None):
+    settle(path)
     with cluster(n_workers) as client:
         warm_up(client)
         runs = [measured(client, name, path, y)]

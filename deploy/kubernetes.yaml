@@ -16,7 +16,7 @@ spec:
           args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
           securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           resources:  # a pod that requests nothing is the first to be evicted
-            requests: {cpu: 500m, memory: 1G}
+            requests: {cpu: 500m, memory: 2G}
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
             - {name: http-dashboard, containerPort: 8787, protocol: TCP}
