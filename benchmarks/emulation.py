@@ -9,12 +9,11 @@ import asyncio
 import logging
 import sys
 import time
-from collections import Counter
 from functools import cache, partial
 
 import dask
 import numpy as np
-from distributed import Worker, get_worker
+from distributed import Worker
 
 from benchmarks.harness import best_time
 from dfs.engine import blocks, executor, table
@@ -29,7 +28,7 @@ from dfs.methods.slabs import Cell
 from dfs.planning.geometry import SLAB, STRIP
 from dfs.planning.random_cca import FINALISTS
 
-busy = Counter()  # seconds by stage
+slept = []  # seconds
 rng = np.random.default_rng(0)
 BYTES_PER_SECOND = 0.0
 
@@ -57,7 +56,7 @@ def slab(n_columns):
 
 @cache
 def rates():
-    """Return the real functions' seconds for one slab of rows, and two of their results."""
+    """Return the real functions' seconds for one slab of rows, and real finalists for the last stages to work on."""
     wide, narrow, model = slab(SLAB), slab(FINALISTS), cca.Model(SLAB, None)
     bases = Bases(None, np.empty((SLAB, 0)), wide.rows.Q.astype(np.float64))
     standardised = Piece(table._standardized, (narrow.raw, narrow.mean, narrow.spread, False))
@@ -111,10 +110,8 @@ def gram_tile(bases, *sides):
 
 def summarise(solve, some_blocks, *inputs):
     widths = list(map(len, some_blocks))
-    return sum(scaled("solve", b**3, FINALISTS**3) for b in widths), (
-        rng.random(sum(widths)),
-        np.ones((len(widths), 1)),
-    )
+    result = rng.random(sum(widths)), np.ones((len(widths), 1))
+    return sum(scaled("solve", b**3, FINALISTS**3) for b in widths), result
 
 
 def combined(a, b):
@@ -125,7 +122,7 @@ def combined(a, b):
 def work(stand_in, *arguments, times=1):
     seconds, result = stand_in(*arguments)
     time.sleep(times * seconds)
-    busy[get_worker().get_current_task().rpartition("-")[0]] += times * seconds
+    slept.append(times * seconds)
     return result
 
 
@@ -165,6 +162,6 @@ def main(address, n_workers, memory, bytes_per_second):
 
 
 if __name__ == "__main__":
-    from benchmarks import emulation  # under its own name, where the client can ask for `busy`
+    from benchmarks import emulation  # under its own name, where the client can ask for `slept`
 
     emulation.main(*sys.argv[1:])

@@ -68,10 +68,12 @@ def warm_up(client):
 
 
 def settle(folder):
-    """Finish writing a store and read it into the page cache, so that no run pays for the disk more than another."""
+    """Read a store afresh into the page cache, so that no run pays for the disk more than another."""
     os.sync()
     for path in filter(Path.is_file, Path(folder).rglob("*")):
-        path.read_bytes()
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # older pages may be reclaimed mid-run
+            file.read()
 
 
 def on_cluster(n_workers, name, path, y=None):

@@ -162,9 +162,10 @@ class Selector(SelectorMixin, EngineEstimator):
             raise DfsError(f"checkpoint is {self.checkpoint!r}; it must be a folder's path or URL.")
         source = data.source
         statistics = slab_pass("column statistics", source.shape, source.dtype.itemsize, source.workers(executor))
-        stages = after_copying(source.copying(executor), [statistics, *self._stages(executor, data)])
+        copying = source.copying(executor)
+        stages = after_copying(copying, [statistics, *self._stages(executor, data)])
         largest = max(stages, key=lambda stage: stage.memory)
-        executor.require(largest.memory, f"The stage {largest.name!r}")
+        executor.require(largest.memory, f"The stage {largest.name!r}", "give X smaller chunks" * (largest is copying))
         return stages
 
     def _fit(self, data: Dataset) -> Self:

@@ -113,10 +113,9 @@ class Run:
 def _solve_section(
     labels: np.ndarray, n_blocks: int, table: Table, rows: Bases, plan: Plan, *fit: Any
 ) -> tuple[np.ndarray, np.ndarray]:
+    section = Section(np.arange(table.shape[1]), labels, n_blocks, n_blocks)
     with inline_executor(plan.memory) as executor:
-        (result,) = Run(executor, table, rows, plan, *fit)._together(
-            [Section(np.arange(table.shape[1]), labels, n_blocks, n_blocks)]
-        )
+        (result,) = Run(executor, table, rows, plan, *fit)._together([section])
     return result
 
 

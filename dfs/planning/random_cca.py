@@ -27,7 +27,6 @@ class Round(NamedTuple):
     the reading. From blocks that workers hold, they are gathered as "strips", so that no whole block need travel.
     """
 
-    n_columns: int
     keeps: int
     workers: Workers
     gather: Literal["slabs", "shares", "strips"] | None
@@ -50,12 +49,12 @@ def screening_rounds(shape: Shape, workers: Workers) -> Iterator[Round]:
         keeps = max(FINALISTS, p * min(n, SLAB) // (n * _SCREENING_CUT))
         if workers.hold_table:
             n_slabs = count_column_slabs(p)
-            step = Round(p, keeps, workers, "strips", n_slabs * math.ceil(keeps / n_slabs / WIDEST_STRIP))
+            step = Round(keeps, workers, "strips", n_slabs * math.ceil(keeps / n_slabs / WIDEST_STRIP))
         elif keeps > FINALISTS:
-            step = Round(p, keeps, workers, "slabs", count_column_slabs(keeps))
+            step = Round(keeps, workers, "slabs", count_column_slabs(keeps))
         else:  # the finalists' sums have one task for each slab of rows, which may be too few to do the reading
             n_shares = min(math.ceil(p / (_SCREENING_CUT * SLAB)), 3 * workers.n_threads // len(spans(n)), keeps)
-            step = Round(p, keeps, workers, "shares" if n_shares > 1 else None, n_shares)
+            step = Round(keeps, workers, "shares" if n_shares > 1 else None, n_shares)
         yield step
         p, workers = keeps, step.workers_after
 

@@ -84,5 +84,5 @@ def test_a_rechunk_is_planned_as_the_only_read(chunks, tmp_path):
 
 def test_a_chunk_too_large_to_read_is_refused(tmp_path):
     array = zarr.create_array(tmp_path, shape=(2000, 10**8), chunks=(2000, 10**8), dtype="f4")
-    with pytest.raises(dfs.DfsError, match=r"'rechunk.* needs 1.6 TB of memory"):
+    with pytest.raises(dfs.DfsError, match=r"'rechunk.* needs 1.6 TB of memory.* smaller chunks"):
         dfs.RandomCCASelector().fit(array, np.arange(2000) % 2)
