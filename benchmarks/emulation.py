@@ -147,6 +147,7 @@ async def serve(address, n_workers, memory):
     quiet = {f"distributed.worker.memory.{step}": False for step in ("target", "spill", "pause")}
     slow = {"distributed.admin.tick.interval": "5s", "distributed.admin.system-monitor.interval": "60s"}
     options = {"nthreads": 1, "memory_limit": memory, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options["connection_limit"] = 16  # or, in one process, the connections between workers exhaust its files
     with dask.config.set({**quiet, **slow, "distributed.worker.profile.enabled": False}):
         workers = [await Worker(address, silence_logs=logging.ERROR, **options) for _ in range(n_workers)]
         await asyncio.gather(*(worker.finished() for worker in workers))
