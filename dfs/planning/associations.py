@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dfs.planning.cost import Stage, slab_bytes
+from dfs.planning.cost import Stage, slab_pass_memory
 from dfs.planning.geometry import SLAB, STRIP, Shape, spans
 
 SORTED_AT_ONCE = 2**16  # values; few enough to stay in the processor's cache
@@ -27,7 +27,7 @@ def correlation_batch(n_columns: int) -> int:
 
 def correlation_stages(shape: Shape, itemsize: int, n_picks: int) -> list[Stage]:
     """Return the cost of a search over correlations. Its passes depend on the data, so they are an estimate."""
-    n_slabs, memory = len(spans(shape[0])) * len(spans(shape[1])), slab_bytes(shape, itemsize + 8) + 20 * 2**20
+    n_slabs, memory = len(spans(shape[0])) * len(spans(shape[1])), slab_pass_memory(shape, itemsize + 8)
     passes = _n_passes(n_picks, correlation_batch(shape[1]))
     return [Stage("relevance", n_slabs, 1, memory), Stage("correlations (estimate)", passes * n_slabs, passes, memory)]
 
