@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: scikit-learn and Dask take seconds to load, and workers and `dfs --help` need neither.
 _HOMES = {

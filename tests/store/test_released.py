@@ -1,0 +1,33 @@
+"""What 0.1.0 stored still opens whole, and ranks as it did. That release wrote everything in `released/`."""
+
+import json
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import dfs
+from dfs.ranking_file import read_ranking
+
+RELEASED = Path(__file__).parent / "released"
+CONTENTS = json.loads((RELEASED / "contents.json").read_text())
+
+
+@pytest.mark.parametrize("name", CONTENTS)
+def test_a_released_store_opens_whole(name):
+    store, expected = dfs.open_store(RELEASED / f"{name}.zarr"), CONTENTS[name]
+    assert_array_equal(store.X[:], expected["X"])
+    for attribute in ("y", "feature_names", "groups", "sample_ids", "task", "target_names"):
+        assert_array_equal(getattr(store, attribute), expected[attribute])
+
+
+@pytest.mark.parametrize("name", CONTENTS)
+def test_a_released_store_ranks_as_before(name):
+    store, expected = RELEASED / f"{name}.zarr", CONTENTS[name]
+    assert dfs.FTestSelector().fit(store).ranking_.tolist() == expected["f_test"]
+    assert dfs.SLCCASelector(random_state=0).fit(store).ranking_.tolist() == expected["slcca"]
+
+
+def test_a_released_ranking_file_opens():
+    expected = ["e", "b", "colour=red", "colour=blue", "a", "f", "=d", "größe", "colour=green"]
+    assert read_ranking(RELEASED / "ranking.csv") == expected
