@@ -16,17 +16,21 @@ import numpy as np
 from distributed import Worker
 
 from benchmarks.harness import best_time
+from dfs.data.grid import assemble
+from dfs.data.source import Piece
 from dfs.engine import blocks, executor, table
 from dfs.engine.local import LocalExecutor
-from dfs.engine.source import Piece
-from dfs.engine.threads import single_blas_thread
-from dfs.kernels import cca, moments
-from dfs.kernels.kernel_cca import Rows
-from dfs.methods import finalists, random_cca, slcca
-from dfs.methods.conditioning import Bases
-from dfs.methods.slabs import Cell
-from dfs.planning.geometry import SLAB, STRIP
-from dfs.planning.random_cca import FINALISTS
+from dfs.engine.machine import single_blas_thread
+from dfs.numerics import moments
+from dfs.numerics.geometry import SLAB, STRIP
+from dfs.selectors.bases import Bases
+from dfs.selectors.random_cca import finalists
+from dfs.selectors.random_cca import run as random_cca
+from dfs.selectors.random_cca.kernel import Rows, Saliency
+from dfs.selectors.random_cca.plan import FINALISTS
+from dfs.selectors.random_cca.rounds import Cell
+from dfs.selectors.slcca import kernel as cca
+from dfs.selectors.slcca import run as slcca
 
 slept = []  # seconds
 rng = np.random.default_rng(0)
@@ -37,7 +41,7 @@ def reading(piece):
     """Return the seconds that a piece takes to arrive, from storage or from other workers, and its shape."""
     if isinstance(piece.arguments[0], Piece):  # standardised
         return reading(piece.arguments[0])
-    is_stored = piece.read is blocks.assemble
+    is_stored = piece.read is assemble
     indices = piece.arguments[3:5] if is_stored else piece.arguments[-2:]
     read = [STRIP * len(np.unique(np.asarray(index) // STRIP)) if is_stored else len(index) for index in indices]
     return 4 * read[0] * read[1] / BYTES_PER_SECOND, tuple(map(len, indices))
@@ -59,7 +63,9 @@ def rates():
     """Return the real functions' seconds for one slab of rows, and real finalists for the last stages to work on."""
     wide, narrow, model = slab(SLAB), slab(FINALISTS), cca.Model(SLAB, None)
     bases = Bases(None, np.empty((SLAB, 0)), wide.rows.Q.astype(np.float64))
-    standardised = Piece(table._standardized, (narrow.raw, narrow.mean, narrow.spread, False))
+    standardised = Piece(
+        table._scaled, (narrow.raw, moments.Scaling(narrow.mean, narrow.spread, None, False), np.float64)
+    )
     sums = finalists._sums(narrow, None, np.arange(SLAB))
     tile = slcca._gram_tile([bases], [standardised])
     solve = partial(slcca._solve_from_gram, [np.arange(FINALISTS)], [tile], [range(FINALISTS)], 0, model)
@@ -87,7 +93,8 @@ def column_moments(raw, first_row, weights):
 
 def screen_slab(cell, seed, gives_rule, is_only):
     seconds, (n, p) = reading(cell.raw)
-    result = rng.standard_normal((p, 1 - is_only), np.float32), rng.random(p), 8, np.ones((4, p)) if gives_rule else 0.0
+    saliency = Saliency(rng.standard_normal((p, 1 - is_only), np.float32), rng.random(p))
+    result = random_cca.Screened(saliency, 8, np.ones((4, p)) if gives_rule else 0.0)
     return seconds + scaled("screen", n * p, SLAB**2), result
 
 

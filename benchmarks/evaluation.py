@@ -23,10 +23,10 @@ from sklearn.svm import SVC, LinearSVC
 
 import dfs
 from benchmarks.harness import best_time, header, row, size
-from dfs.estimators.registry import make_selector
-from dfs.targets import encode_target
-from dfs.validation.folds import make_folds
-from dfs.validation.learners import C_GRID
+from dfs.ingestion.targets import encode_target
+from dfs.scoring.folds import make_folds
+from dfs.scoring.learners import C_GRID
+from dfs.selectors.registry import make_selector
 
 SVMS = {
     "LinearSVC (the objective that dfs solves)": LinearSVC(class_weight="balanced"),

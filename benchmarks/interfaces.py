@@ -31,8 +31,8 @@ from sklearn.svm import LinearSVC
 import dfs
 from benchmarks import harness
 from benchmarks.harness import best_time, cluster, header, row, size, table
-from dfs.estimators.registry import METHODS, make_selector
-from dfs.validation.learners import C_GRID
+from dfs.scoring.learners import C_GRID
+from dfs.selectors.registry import METHODS, make_selector
 
 SHAPES = ("100x20", "450x9000", "18000x300")
 INTERFACES = ("array", "frame", "sparse", "Dask array", "store", "cluster", "command line")

@@ -23,7 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import peers
 from benchmarks.harness import header, row
-from dfs.estimators.registry import make_selector
+from dfs.selectors.registry import make_selector
 
 
 def ours(method, X, y, **parameters):

@@ -19,7 +19,7 @@ from sklearn.preprocessing import scale
 import dfs
 from benchmarks import peers
 from benchmarks.harness import best_time, header, row, size, table
-from dfs.kernels import kernel_cca
+from dfs.selectors.random_cca import kernel as kernel_cca
 
 
 def fit(X, y):

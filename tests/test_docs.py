@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-import dfs.estimators.random_cca
+import dfs.selectors.random_cca.estimator
 from dfs.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -47,7 +47,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_docstring_example():
-    results = doctest.testmod(dfs.estimators.random_cca)
+    results = doctest.testmod(dfs.selectors.random_cca.estimator)
     assert (results.failed, results.attempted > 0) == (0, True)
 
 

@@ -10,10 +10,8 @@ import click
 
 from dfs import __version__
 from dfs.cli.evaluate import evaluate
-from dfs.cli.info import info
-from dfs.cli.ingest import ingest
 from dfs.cli.rank import rank
-from dfs.cli.select import select
+from dfs.cli.tables import info, ingest, select
 from dfs.errors import DfsError
 
 

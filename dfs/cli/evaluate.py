@@ -12,8 +12,8 @@ import dfs
 from dfs.cli.inputs import input_options, opened_input
 from dfs.cli.running import run_options, settings_option
 from dfs.errors import DfsError, some_of, without_credentials
-from dfs.estimators.registry import DEFAULT_METHOD, METHODS, make_selector
-from dfs.validation.names import LEARNERS, METRICS
+from dfs.scoring.names import LEARNERS, METRICS
+from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 
 _PRIVATE = ("storage_options", "scheduler", "scratch")  # they may hold secrets, and change no result
 
@@ -68,7 +68,7 @@ def evaluate(
     **parameters: Any,
 ) -> None:
     """Find how many features to keep, and how well they predict unseen rows."""
-    from dfs.storage.outputs import check_writable
+    from dfs.store.outputs import check_writable
 
     storage_options = options.get("storage_options")
     held_out = {role: path for role, path in (("dev", dev), ("test", test)) if path is not None}
@@ -80,7 +80,7 @@ def evaluate(
         parameters["recordings"] = "groups"
 
     with ExitStack() as stack:
-        stores = {}
+        stores: dict[str, Any] = {}
         for role, files in {"X": paths, **{role: (path,) for role, path in held_out.items()}}.items():
             is_ranked = role == "X" or (role == "dev" and parameters["refit"])
             named = parameters if is_ranked else parameters | {"rank_by": None}
@@ -105,7 +105,7 @@ def evaluate(
 def _ingest_options(paths: Sequence[str], options: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
     """Have a file's columns for --rank-by, --pool and --split stored beside its target."""
     from dfs.evaluation.parts import columns_to_store
-    from dfs.storage.store import is_store
+    from dfs.store.reader import is_store
 
     targets = list(options.get("target", ()))
     columns = columns_to_store(targets, parameters)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from dfs.storage.store import Store
+    from dfs.store.reader import Store
 
 
 def _storage_options(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
@@ -87,7 +87,7 @@ def opened_input(
     from dfs.ingestion.api import ingest
     from dfs.ingestion.outcomes import retargeted
     from dfs.ingestion.summary import summary
-    from dfs.storage.store import is_store, open_store
+    from dfs.store.reader import is_store, open_store
 
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     storage_options = options.get("storage_options")

@@ -6,7 +6,7 @@ import click
 
 from dfs.cli.inputs import input_options, opened_input
 from dfs.cli.running import run_options, settings_option
-from dfs.estimators.registry import DEFAULT_METHOD, METHODS, make_selector
+from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 
 
 def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
@@ -50,8 +50,8 @@ def rank(
     """Rank the features of a store or of files, best first."""
     import numpy as np
 
-    from dfs.ranking_file import write_ranking
-    from dfs.storage.outputs import check_writable
+    from dfs.store.outputs import check_writable
+    from dfs.store.ranking_file import write_ranking
 
     output, storage_options = None if output == "-" else output, options.get("storage_options")
     given = {name: value for name, value in parameters.items() if value}

@@ -1,76 +1,24 @@
 """Tables held as a grid of blocks: on the workers, in memory or in a scratch file."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product, starmap
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from dfs.data.grid import Cuts, Position, assemble, by_block, grid, locate
+from dfs.data.source import Piece, Source, take
 from dfs.engine.executor import Executor, Handle
 from dfs.engine.local import LocalExecutor
-from dfs.engine.source import Piece, Source, take
-from dfs.engine.spool import Spooled, unspooled
-from dfs.planning.geometry import Index, Shape, as_slice, block_shape
-
-Position = tuple[int, ...]
-Cuts = int | np.ndarray  # along one axis: the size of every block, or where each starts
-
-
-def _locate(index: Index, cuts: Cuts) -> tuple[np.ndarray, np.ndarray]:
-    """Return the block of each index, and its offset there."""
-    index = np.arange(index.start, index.stop) if isinstance(index, range) else index
-    if not isinstance(cuts, np.ndarray):
-        return np.divmod(index, cuts)
-    numbers = np.searchsorted(cuts, index, side="right") - 1
-    return numbers, index - cuts[numbers]
-
-
-def _by_block(index: Index, cuts: Cuts) -> list[tuple[int, Any, np.ndarray]]:
-    """Group ``index`` by block: the block's number, the places in ``index``, and the offsets in the block."""
-    numbers, offsets = _locate(index, cuts)
-    order = np.argsort(numbers, kind="stable")
-    groups = np.split(order, 1 + np.flatnonzero(np.diff(numbers[order]))) if len(order) else []
-    return [(int(numbers[places[0]]), as_slice(places), offsets[places]) for places in groups]
-
-
-def assemble(
-    fetch: Callable[[Position], Any],
-    block: tuple[Cuts, Cuts],
-    dtype: Any,
-    rows: Index,
-    columns: Index,
-    threads: int = 0,
-) -> np.ndarray:
-    """Return some rows and columns of a grid, fetching each block that they touch once, and few at a time."""
-    out = np.empty((len(rows), len(columns)), dtype)
-
-    def fill(row_part: tuple[Any, ...], column_part: tuple[Any, ...]) -> None:
-        (i, row_places, r), (j, column_places, c) = row_part, column_part
-        if isinstance(row_places, np.ndarray) and isinstance(column_places, np.ndarray):
-            row_places = row_places[:, None]
-        out[row_places, column_places] = take(fetch((i, j)), r, c)
-
-    parts = list(product(_by_block(rows, block[0]), _by_block(columns, block[1])))
-    with ThreadPoolExecutor(threads or 1) as pool:
-        list((pool.map if threads and len(parts) > 1 else map)(lambda pair: fill(*pair), parts))
-    return out
-
-
-def grid(shape: Shape, cuts: tuple[Cuts, Cuts] | None = None) -> dict[Position, tuple[range, range]]:
-    """Return the rows and columns of each block in which a table of this shape is held."""
-    rows, columns = (
-        list(starmap(range, pairwise([*(along.tolist() if isinstance(along, np.ndarray) else range(0, n, along)), n])))
-        for n, along in zip(shape, cuts or block_shape(shape), strict=True)
-    )
-    return {(i, j): (r, c) for i, r in enumerate(rows) for j, c in enumerate(columns)}
+from dfs.engine.spill import Spilled, unspilled
+from dfs.numerics.geometry import SLAB, Index, Shape, as_slice, block_shape
 
 
 def _assemble_held(positions: list[Position], blocks: list[Any], *arguments: Any) -> np.ndarray:
     held = dict(zip(positions, blocks, strict=True))
-    return assemble(lambda at: unspooled(held[at]), *arguments)
+    return assemble(lambda at: unspilled(held[at]), *arguments)
 
 
 @dataclass(eq=False)
@@ -84,12 +32,24 @@ class HeldSource(Source):
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         block = self.cuts or block_shape(self.shape)
-        touched = list(product(*(np.unique(numbers).tolist() for numbers, _ in map(_locate, (rows, columns), block))))
+        touched = list(product(*(np.unique(numbers).tolist() for numbers, _ in map(locate, (rows, columns), block))))
         return Piece(_assemble_held, (touched, [self.blocks[at] for at in touched], block, self.dtype, rows, columns))
 
     @property
     def streams(self) -> bool:
-        return isinstance(self.blocks[0, 0], np.ndarray | Spooled)
+        return isinstance(self.blocks[0, 0], np.ndarray | Spilled)
+
+
+@dataclass(eq=False)
+class HeldArray(Source):
+    """A small table that an executor keeps as one array."""
+
+    array: Handle
+    shape: Shape
+    dtype: np.dtype
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(take, (self.array, rows, columns))
 
 
 @dataclass(eq=False)
@@ -107,7 +67,7 @@ class ScratchSource(Source):
         source._map("w+")
         return source
 
-    def _map(self, mode: Any) -> np.ndarray:
+    def _map(self, mode: Literal["r", "r+", "w+"]) -> np.ndarray:
         # Mapped anew for each use, so that the pages leave this process's resident memory.
         block = block_shape(self.shape)
         counts = (-(-length // size) for length, size in zip(self.shape, block, strict=True))
@@ -116,7 +76,7 @@ class ScratchSource(Source):
     def __setitem__(self, region: tuple[slice, slice], values: np.ndarray) -> None:
         blocks = self._map("r+")
         rows, columns = (
-            _by_block(range(s.start, s.stop), size) for s, size in zip(region, blocks.shape[2:], strict=True)
+            by_block(range(s.start, s.stop), size) for s, size in zip(region, blocks.shape[2:], strict=True)
         )
         for (i, row_places, r), (j, column_places, c) in product(rows, columns):
             blocks[i, j, as_slice(r), as_slice(c)] = values[row_places, column_places]
@@ -134,10 +94,33 @@ def gather(
 ) -> Source:
     """Read a table once, through ``piece``, and keep it where tasks can read it again cheaply."""
     cells, dtype = grid(shape, cuts), np.dtype(dtype)
-    keep = executor.keeper(shape[0] * shape[1] * dtype.itemsize)
+    keep = executor.spiller_if_large(shape[0] * shape[1] * dtype.itemsize)
     blocks = executor.hold("gather", _kept, [(piece(*cell), keep) for cell in cells.values()])
     return HeldSource(dict(zip(cells, blocks, strict=True)), shape, dtype, cuts)
 
 
 def _kept(piece: Piece, keep: Callable[[np.ndarray], Any]) -> Any:
     return keep(piece.load())
+
+
+def tall_piece(executor: Executor, source: Source, rows: Index, columns: Index) -> Piece:
+    """Return a piece of sorted ``rows`` whose task need not hold every block of the source that they touch."""
+    if source.streams or source.shape[0] <= SLAB:
+        return source.piece(rows, columns)
+    runs = np.split(np.asarray(rows), np.searchsorted(rows, range(SLAB, source.shape[0], SLAB)))
+    parts = executor.hold("cut columns", Piece.load, [(source.piece(run, columns),) for run in runs if len(run)])
+    return Piece(np.vstack, (list(parts),))
+
+
+def fetch(executor: Executor, pieces: Sequence[Sequence[Piece]], out: np.ndarray) -> np.ndarray:
+    """Fill ``out``, on the client, with a grid of pieces."""
+    handles = executor.hold("fetch rows", Piece.load, [(piece,) for row in pieces for piece in row])
+    top = 0
+    for row in pieces:
+        left = 0
+        for _ in row:
+            block = executor.get(next(handles))
+            out[top : top + block.shape[0], left : left + block.shape[1]] = block
+            left += block.shape[1]
+        top += block.shape[0]
+    return out

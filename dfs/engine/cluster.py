@@ -22,19 +22,18 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm import CommClosedError
 
 from dfs import __version__
+from dfs.data.source import Source
 from dfs.engine.executor import Combine, Executor, Handle, Task
-from dfs.engine.flow import Flow, take_finished
-from dfs.engine.memory import reuse_freed_memory
-from dfs.engine.parcels import Sealed, pack, unpack
-from dfs.engine.spool import spool, unspooled
-from dfs.engine.threads import single_blas_thread
+from dfs.engine.machine import reuse_freed_memory, single_blas_thread
+from dfs.engine.spill import spill, unspilled
+from dfs.engine.submission import Opaque, Window, pack, take_finished, unpack
 from dfs.errors import DfsError, some_of, without_credentials
-from dfs.planning.geometry import RECHUNK_BYTES
+from dfs.numerics.geometry import RECHUNK_BYTES
 
 _WORKER_BASELINE = 200 * 10**6  # an idle worker with NumPy, SciPy and zarr loaded
 _USABLE_SHARE = 0.9  # a nanny kills its worker at 95% of the limit
 _SECONDS_BETWEEN_COUNTS = 2
-_SPOOLED_SHARE = 1 / 32  # of a task's memory; a larger result that stays on its worker waits on disk
+_SPILLED_SHARE = 1 / 32  # of a task's memory; a larger result that stays on its worker waits on disk
 _SUBMITTED_AT_ONCE = 32  # a task sent alone costs the scheduler four times as much
 _CONFIG_LOCK = threading.Lock()
 
@@ -107,15 +106,15 @@ def _explained_failures() -> Iterator[None]:
         ) from error
 
 
-def _run(version: str, spool_above: float, parcel: Sealed, inputs: list[Any]) -> Any:
+def _run(version: str, spill_above: float, call: Opaque, inputs: list[Any]) -> Any:
     if version != __version__:  # a worker that joined after the first check
         raise DfsError(f"A worker has dfs {__version__} and the client dfs {version}. Install the same on both.")
     reuse_freed_memory()
-    function, task = unpack(parcel, list(map(unspooled, inputs)))
+    function, task = unpack(call, list(map(unspilled, inputs)))
     with single_blas_thread():
         result = function(*task)
     # Dask would let results fill 60% of the worker, and so leave the next task less than the plan gave it.
-    return spool(result, _worker_folder) if sizeof(result) > spool_above else result
+    return spill(result, _worker_folder) if sizeof(result) > spill_above else result
 
 
 def _attempt(function: Callable[[], Any]) -> Any:
@@ -135,14 +134,15 @@ class ClusterExecutor(Executor):
     """
 
     is_cluster = True
+    latency = 0.01
 
     def __init__(self, client: Client, progress: bool) -> None:
         super().__init__(progress)
         self.client = client
-        self.visible: weakref.WeakSet[Any] = weakref.WeakSet()  # sources that the workers are known to see
+        self._visible: weakref.WeakSet[Source] = weakref.WeakSet()  # sources that the workers are known to see
         self._run_id, self._numbers = uuid.uuid4().hex, count()
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
-        self._flow = Flow()
+        self._under_way = Window()
         self._counted_at = 0.0
 
     def inspect(self) -> None:
@@ -166,7 +166,7 @@ class ClusterExecutor(Executor):
             ),
             default=2**62,
         )
-        self.memory = self.task_memory * self.n_threads
+        self.memory, self.task_share = self.task_memory * self.n_threads, self.task_memory
 
     def _check_versions(self) -> None:
         def installed() -> str:  # nested, so that it travels by value to processes that lack dfs
@@ -182,10 +182,13 @@ class ClusterExecutor(Executor):
                 "the scheduler and every worker."
             )
 
-    def blind_to(self, stamp: Callable[[], Any]) -> list[str]:
-        """Return the workers that do not see the file which ``stamp`` describes as the client does."""
-        expected = _attempt(stamp)
-        return [worker for worker, seen in self._on_workers(_attempt, stamp).items() if seen != expected]
+    def blind_to(self, source: Source) -> list[str]:
+        if source in self._visible or (expected := _attempt(source.stamp)) is None:
+            return []
+        blind = [worker for worker, seen in self._on_workers(_attempt, source.stamp).items() if seen != expected]
+        if not blind:
+            self._visible.add(source)
+        return blind
 
     def _on_workers(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """Call ``function`` once on each worker that answers."""
@@ -200,18 +203,17 @@ class ClusterExecutor(Executor):
 
     def put(self, value: Any) -> Handle:
         # Unlike scattered data, a task's argument stays with the scheduler, so it outlives any worker.
-        return self._map("input", Sealed.open, [(Sealed(value),)])[0]
+        return self._map("input", Opaque.open, [(Opaque(value),)])[0]
 
     def get(self, handle: Handle) -> Any:
-        return unspooled(handle.result())
+        return unspilled(handle.result())
 
     def persist(self, array: Any, block: tuple[int, int]) -> dict[tuple[int, ...], Handle]:
-        """Compute a Dask array on the workers, in blocks of this shape, and return them by position."""
         # Rechunking by tasks piles pieces up in memory, and kills small workers. Peer to peer, they go through disk.
         method = "p2p" if self.is_large(array.nbytes) else "tasks"
         array = array.rechunk(block, block_size_limit=RECHUNK_BYTES, method=method)
         # A name of its own keeps this run from cancelling chunks that the user holds too.
-        private = array.map_blocks(self.keeper(array.nbytes), name=self._key("input"), meta=array._meta)
+        private = array.map_blocks(self.spiller_if_large(array.nbytes), name=self._key("input"), meta=array._meta)
         return {f.key[1:]: self._track(f) for f in distributed.futures_of(self.client.persist(private))}
 
     def _key(self, name: str) -> str:
@@ -230,23 +232,23 @@ class ClusterExecutor(Executor):
     def _submit(
         self, name: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0, fetch: bool = False
     ) -> list[Future]:
-        spool_above = math.inf if fetch else _SPOOLED_SHARE * self.task_memory
-        calls = [(__version__, spool_above, *pack((function, task), Future)) for task in tasks]
+        spill_above = math.inf if fetch else _SPILLED_SHARE * self.task_memory
+        calls = [(__version__, spill_above, *pack((function, task), Future)) for task in tasks]
         return self._map(name, _run, calls, priority)
 
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
         (combined,) = self._submit("combine", combine, [(a, b)], priority=1)
-        self._flow.add([combined], takes_room=False)
+        self._under_way.add([combined], takes_room=False)
         return combined
 
-    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]:
-        return partial(spool, folder=_worker_folder)
+    def _spiller(self, n_bytes: int) -> Callable[[Any], Any]:
+        return partial(spill, folder=_worker_folder)
 
     def _can_batch(self, task: Task) -> bool:
         # A task's inputs from other tasks are all in memory at once, whereas it reads a store piece by piece.
         return not pack(task, Future)[1]
 
-    def _window(self) -> int:
+    def _window_size(self) -> int:
         if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
             self.n_threads = max(1, sum(self.client.nthreads().values()))
             self._counted_at = time.monotonic()
@@ -256,16 +258,16 @@ class ClusterExecutor(Executor):
         started: deque[Future] = deque()
         n_submitted = 0
         while started or n_submitted < len(tasks):
-            window, left = self._window(), len(tasks) - n_submitted
+            window, left = self._window_size(), len(tasks) - n_submitted
             least = min(self.n_threads, _SUBMITTED_AT_ONCE, left)
             if not started:
-                self._flow.wait_until_at_most(window - least)
-            room = min(window - max(len(started), self._flow.count()), _SUBMITTED_AT_ONCE, left)
+                self._under_way.wait_until_at_most(window - least)
+            room = min(window - max(len(started), self._under_way.count()), _SUBMITTED_AT_ONCE, left)
             if room >= max(1, least):
                 futures = self._submit(name, function, tasks[n_submitted : n_submitted + room], fetch=fetch)
                 n_submitted += room
                 started.extend(futures)
-                self._flow.add(futures)
+                self._under_way.add(futures)
                 del futures  # a result that has been used must not linger on its worker
             elif fetch:
                 yield from self.client.gather(take_finished(started, _SUBMITTED_AT_ONCE))

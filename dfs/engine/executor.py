@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dfs.data.source import Source
 from dfs.errors import DfsError, readable_size
-from dfs.planning.geometry import LARGEST_BATCH, batch_size, batches
+from dfs.numerics.geometry import LARGEST_BATCH, batch_size, batches
 
 if TYPE_CHECKING:
-    from dfs.storage.checkpoint import Checkpoint
+    from dfs.store.checkpoint import Checkpoint
 
 Handle = Any  # a value kept where tasks run; among a task's arguments, it arrives as that value
 Task = tuple[Any, ...]
@@ -29,8 +30,8 @@ _HELD_SHARE = 0.1  # of a run's memory; larger tables wait on disk
 
 
 def add(a: Any, b: Any) -> Any:
-    """Add two arrays, or two tuples of arrays: the usual way to combine."""
-    return tuple(x + y for x, y in zip(a, b, strict=True)) if isinstance(a, tuple) else a + b
+    """Add two arrays, or two named tuples of them, field by field: the usual way to combine."""
+    return type(a)(*map(add, a, b)) if isinstance(a, tuple) else a + b
 
 
 def fold(items: Iterable[Any], combine: Combine) -> Any:
@@ -57,14 +58,16 @@ def _fold_runs(function: Callable[..., Any], combine: Combine, runs: Sequence[Se
 class Executor(ABC):
     """Where a run's tasks go.
 
-    Functions given to `map`, `reduce` and `accumulate` return an array or a tuple of arrays, so that a checkpoint
-    can hold the result. They never change their arguments.
+    Functions given to `map`, `reduce` and `accumulate` return an array or a named tuple of arrays, so that a
+    checkpoint can hold the result. They never change their arguments.
     """
 
     n_threads: int
     memory: int  # the bytes that all tasks together may use
     task_memory: int  # the bytes that one task may use
-    is_cluster = False
+    task_share: int  # the bytes that a task should plan for, where it has a choice
+    latency = 0.0  # about how many seconds a round trip to a task takes
+    is_cluster = False  # for the engine alone: methods plan by the quantities above
 
     def __init__(self, progress: bool) -> None:
         self.progress = progress
@@ -87,18 +90,34 @@ class Executor(ABC):
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle: ...
 
     @abstractmethod
-    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]: ...
+    def _spiller(self, n_bytes: int) -> Callable[[Any], Any]: ...
 
     def _can_batch(self, task: Task) -> bool:
         return True
+
+    def blind_to(self, source: Source) -> list[str]:
+        """Return the workers that do not find a source in storage as this process does."""
+        return []
+
+    def persist(self, array: Any, block: tuple[int, int]) -> dict[tuple[int, ...], Handle]:
+        """Compute a Dask array on a cluster, in blocks of this shape, and return them by position."""
+        raise NotImplementedError
+
+    def require_held(self, n_bytes: int, what: str) -> None:
+        """Refuse results that must all be held at once, if they cannot be. Dask's workers spill them to disk."""
+        if not self.is_cluster and n_bytes > self.memory:
+            raise DfsError(
+                f"{what} takes about {readable_size(n_bytes)}, but this run has {readable_size(self.memory)} of "
+                "memory. Pass a scheduler, whose workers can spill to disk."
+            )
 
     def is_large(self, n_bytes: int) -> bool:
         """Return whether a table of this size should wait on disk between tasks."""
         return n_bytes > _HELD_SHARE * self.memory
 
-    def keeper(self, n_bytes: int) -> Callable[[Any], Any]:
+    def spiller_if_large(self, n_bytes: int) -> Callable[[Any], Any]:
         """Return what a task applies to its block of a table of this size, before the block is held."""
-        return self._spooler(n_bytes) if self.is_large(n_bytes) else np.asarray
+        return self._spiller(n_bytes) if self.is_large(n_bytes) else np.asarray
 
     def require(self, memory: int, what: str, remedy: str = "") -> None:
         """Refuse work whose tasks need more memory than they would have."""

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from dfs.engine.executor import Combine, Executor, Handle, Task
-from dfs.engine.memory import reuse_freed_memory
-from dfs.engine.spool import spool
-from dfs.engine.threads import single_blas_thread
+from dfs.engine.machine import reuse_freed_memory, single_blas_thread
+from dfs.engine.spill import spill
 from dfs.errors import DfsError, readable_size
 
 
@@ -25,6 +24,7 @@ class LocalExecutor(Executor):
     def __init__(self, n_threads: int, memory: int, progress: bool, cleanup: ExitStack) -> None:
         super().__init__(progress)
         self.n_threads, self.memory, self.task_memory = n_threads, memory, memory
+        self.task_share = min(memory // 8, 2**30)  # threads share their memory with each other and with held results
         self._cleanup = cleanup
         self._pool = ThreadPoolExecutor(n_threads, thread_name_prefix="dfs")
         cleanup.callback(self._pool.shutdown, cancel_futures=True)
@@ -55,9 +55,9 @@ class LocalExecutor(Executor):
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle:
         return combine(a, b)
 
-    def _spooler(self, n_bytes: int) -> Callable[[Any], Any]:
+    def _spiller(self, n_bytes: int) -> Callable[[Any], Any]:
         folder = self.scratch(n_bytes)
-        return partial(spool, folder=lambda: folder)
+        return partial(spill, folder=lambda: folder)
 
     def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
         if len(tasks) == 1 or self.n_threads == 1:

@@ -9,19 +9,15 @@ import joblib
 
 from dfs.engine.executor import Executor
 from dfs.engine.local import LocalExecutor
-from dfs.engine.memory import usable_memory
+from dfs.engine.machine import usable_memory
 
 
 @contextmanager
 def open_executor(scheduler: Any = None, progress: bool = False) -> Iterator[Executor]:
     """Yield an executor, and release all that it holds afterwards.
 
-    ``scheduler`` is an address, a Dask client or cluster, an open executor, which is shared, or None: the active
-    Dask client if there is one, and otherwise local threads.
+    ``scheduler`` is an address, a Dask client or cluster, or None: the active client if any, or else local threads.
     """
-    if isinstance(scheduler, Executor):
-        yield scheduler
-        return
     n_threads = joblib.cpu_count()
     if scheduler is not None or "distributed" in sys.modules:  # without that import there can be no client
         from dfs.engine import cluster
@@ -46,8 +42,6 @@ def inline_executor(memory: int) -> Iterator[Executor]:
 
 def portable(scheduler: Any) -> Any:
     """Return ``scheduler`` in a form that can be pickled: the address of a client or cluster."""
-    if isinstance(scheduler, Executor):
-        scheduler = getattr(scheduler, "client", None)
     if hasattr(scheduler, "scheduler_address"):
         return scheduler.scheduler_address
     if hasattr(scheduler, "scheduler_info"):

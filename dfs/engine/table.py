@@ -1,18 +1,18 @@
 """A source together with its column statistics, from which tasks read standardised pieces."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
+from dfs.data.source import Piece, Source
+from dfs.engine.cost import slab_pass_memory
 from dfs.engine.executor import Executor
-from dfs.engine.source import Piece, Source
+from dfs.engine.placement import place
 from dfs.errors import DfsError
-from dfs.kernels import moments
-from dfs.planning.cost import slab_pass_memory
-from dfs.planning.geometry import Index, Shape, as_slice, pick, spans
+from dfs.numerics import moments
+from dfs.numerics.geometry import Index, Shape, as_slice, pick, spans
+from dfs.numerics.moments import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,16 @@ class Table:
 
     def piece(self, rows: Index, columns: Index, dtype: type = np.float64) -> Piece:
         """Return a piece that loads as a new C-ordered array: centred, scaled, and 0 where a value is missing."""
-        has_missing = bool(pick(self.missing, columns).any())
-        raw = self.source.piece(rows, columns)
-        return Piece(_standardized, (raw, pick(self.mean, columns), pick(self.scale, columns), has_missing, dtype))
+        scaling = Scaling(self.mean, self.scale, has_missing=bool(pick(self.missing, columns).any()))
+        return scaled_piece(self.source, scaling, rows, columns, dtype)
+
+    def scaling(self, standardized: bool) -> Scaling:
+        """Return what centres other rows as it does these, may standardise them, and turns constant columns to 0."""
+        if not self.spread.any():
+            raise DfsError(
+                f"There is no usable column: each of the {self.shape[1]:,} feature(s) is constant or missing."
+            )
+        return Scaling(self.mean, np.where(self.spread > 0, self.spread if standardized else 1.0, np.inf))
 
     def unscaled(self) -> "Table":
         """Return the table with pieces centred only."""
@@ -59,8 +66,13 @@ class Table:
         return digest.hexdigest()
 
 
-def _standardized(raw: Piece, *arguments: Any) -> np.ndarray:
-    return moments.standardize(raw.load(), *arguments)
+def scaled_piece(source: Source, scaling: Scaling, rows: Index, columns: Index, dtype: type = np.float64) -> Piece:
+    """Return a piece of a placed source that loads as a new, scaled array."""
+    return Piece(_scaled, (source.piece(rows, columns), scaling.take(columns), dtype))
+
+
+def _scaled(raw: Piece, scaling: Scaling, dtype: type) -> np.ndarray:
+    return scaling.apply(raw.load(), dtype)
 
 
 def _moments(raw: Piece, first_row: int, weights: np.ndarray | None) -> moments.Moments:
@@ -68,11 +80,11 @@ def _moments(raw: Piece, first_row: int, weights: np.ndarray | None) -> moments.
 
 
 def measure(
-    executor: Executor, source: Source, weights: np.ndarray | None = None, names: Sequence[str] | Any = None
+    executor: Executor, source: Source, weights: np.ndarray | None = None, names: np.ndarray | None = None
 ) -> Table:
     """Place the source, and read it once for its column statistics. Infinite values are refused."""
     executor.require(slab_pass_memory(source.shape, source.dtype.itemsize), "Reading the table")
-    source = source.place(executor)
+    source = place(executor, source)
     n_rows, n_columns = source.shape
     row_spans, column_spans = spans(n_rows), spans(n_columns)
     groups = [
@@ -92,7 +104,7 @@ def measure(
     return Table(source, mean, spread, missing, np.where(spread > 0, spread, 1), signature)
 
 
-def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, names: Any) -> None:
+def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, names: np.ndarray | None) -> None:
     for j in np.flatnonzero((found.infinite >= 0) | ~np.isfinite(found.squares))[:1]:
         row, column = source.origin(max(0, int(found.infinite[j])), first_column + int(j))
         where = f"column {column}" + ("" if names is None else f" ({str(names[first_column + j])!r})")
@@ -102,3 +114,29 @@ def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, 
             f"X contains infinity in row {row}, {where}, counting from 0. Replace it with a finite value, or with NaN "
             "to have it count as missing."
         )
+
+
+def _cross(piece: Piece, vectors: np.ndarray) -> np.ndarray:
+    return piece.load().T @ vectors
+
+
+def cross_products(executor: Executor, table: Table, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Return ``Z[:, columns]' vectors`` in one pass, for a few ``vectors`` of shape (n_samples, m)."""
+    groups = [
+        [(table.piece(rows, pick(columns, span)), pick(vectors, rows)) for rows in spans(table.shape[0])]
+        for span in spans(len(columns))
+    ]
+    return np.vstack(list(executor.reduce("cross products", _cross, groups)))
+
+
+def _times(piece: Piece, W: np.ndarray) -> np.ndarray:
+    return piece.load() @ W
+
+
+def project(executor: Executor, source: Source, scaling: Scaling, W: np.ndarray) -> np.ndarray:
+    """Return the scaled table times W, in one pass."""
+    groups = [
+        [(scaled_piece(source, scaling, rows, columns), pick(W, columns)) for columns in spans(source.shape[1])]
+        for rows in spans(source.shape[0])
+    ]
+    return np.vstack(list(executor.reduce("projection", _times, groups)))

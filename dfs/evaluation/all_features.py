@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dfs.engine.dataset import Dataset
+from dfs.data.dataset import Dataset
+from dfs.data.source import Piece
 from dfs.engine.executor import Executor
-from dfs.engine.source import Piece
 from dfs.errors import readable_size
-from dfs.kernels import blas
-from dfs.planning.geometry import SLAB, STRIP, batches, spans
-from dfs.validation.curves import Trial, predict_sizes, standardized, training_target
-from dfs.validation.folds import Split
-from dfs.validation.learners import Learner
+from dfs.numerics import blas
+from dfs.numerics.geometry import SLAB, STRIP, batches, spans
+from dfs.numerics.moments import Scaling
+from dfs.scoring.curves import Trial, predict_sizes, training_target
+from dfs.scoring.folds import Split
+from dfs.scoring.learners import Learner
 
 _MOST_VALUES = 2**28
 _JITTER = 1e-10  # of the mean squared norm: lets a singular Gram matrix be factorised
@@ -50,15 +51,16 @@ def predict_all(
         yield from predict_sizes(executor, data, learner, trials)
         return
     column_runs = spans(n_features, max(STRIP, min(SLAB, n_rows)))
-    for wave in batches(splits, executor.n_threads):
-        groups = [[(data.source.piece(np.concatenate(s), run), len(s.train)) for run in column_runs] for s in wave]
+    for batch in batches(splits, executor.n_threads):
+        groups = [[(data.source.piece(np.concatenate(s), run), len(s.train)) for run in column_runs] for s in batch]
         grams = executor.accumulate("products of rows", _gram, groups)
-        tasks = [(learner, gram, *training_target(data, split)) for gram, split in zip(grams, wave, strict=True)]
+        tasks = [(learner, gram, *training_target(data, split)) for gram, split in zip(grams, batch, strict=True)]
         yield from executor.map("learn", _predict, tasks)
 
 
 def _gram(piece: Piece, n_train: int) -> np.ndarray:
-    return blas.products(standardized(piece.load(), n_train), of_rows=True)
+    raw = piece.load()
+    return blas.products(Scaling.of(raw[:n_train]).apply(raw), of_rows=True)
 
 
 def _predict(learner: Learner, gram: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

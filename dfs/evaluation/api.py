@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from dfs.data.targets import TASKS, Target
 from dfs.engine.session import open_executor
 from dfs.errors import without_credentials
-from dfs.estimators.parameters import check_choice, check_count
-from dfs.estimators.registry import DEFAULT_METHOD
 from dfs.evaluation.all_features import obstacle
 from dfs.evaluation.comparison import ALL_FEATURES, Comparison
 from dfs.evaluation.learners import Grid, make_learner
@@ -20,10 +19,10 @@ from dfs.evaluation.results import Evaluation
 from dfs.evaluation.screening import screened
 from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
 from dfs.evaluation.study import DEV, TEST, TRAIN, open_study
-from dfs.targets import TASKS, Target
-from dfs.validation.curves import affordable
-from dfs.validation.names import METRICS
-from dfs.validation.sizes import size_grid
+from dfs.parameters import Scheduler, check_choice, check_count
+from dfs.scoring.curves import affordable, size_grid
+from dfs.scoring.names import METRICS
+from dfs.selectors.registry import DEFAULT_METHOD
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ def evaluate(
     baselines: bool = True,
     max_rows: int | None = None,
     task: str = "auto",
-    scheduler: Any = None,
+    scheduler: Scheduler = None,
     random_state: int | None = 0,
     storage_options: Mapping[str, Any] | None = None,
     verbose: bool = False,

@@ -6,20 +6,19 @@ from statistics import mode
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from dfs.engine.executor import Executor
 from dfs.evaluation.all_features import predict_all
 from dfs.evaluation.protocols import Protocol, key_of
-from dfs.evaluation.stability import nogueira_index
 from dfs.evaluation.study import Study
-from dfs.validation.curves import Trial, most_rows, predict_sizes
-from dfs.validation.folds import Split
-from dfs.validation.learners import Learner
-from dfs.validation.metrics import Estimate, Scorer
-from dfs.validation.names import METRICS
-from dfs.validation.rankings import Selection, rank_each
-from dfs.validation.sizes import tune, within_one_error
+from dfs.scoring.curves import Trial, most_rows, predict_sizes, tune, within_one_error
+from dfs.scoring.folds import Split
+from dfs.scoring.learners import Learner
+from dfs.scoring.metrics import Estimate, Scorer
+from dfs.scoring.names import METRICS
+from dfs.scoring.rankings import Selection, rank_each
 
 ALL_FEATURES = "all features"
 
@@ -165,3 +164,22 @@ class Comparison:
             round_sizes=[sizes_of(r.test.train)[choice] for r, choice in zip(protocol.rounds, choices, strict=True)],
             curve=curve,
         )
+
+
+def frequencies(selections: Sequence[np.ndarray]) -> pd.Series:
+    """Return, by column, the share of the selections that hold it. Columns that none holds are left out."""
+    return pd.Series(np.concatenate([np.empty(0, np.int64), *selections])).value_counts() / len(selections)
+
+
+def nogueira_index(selections: Sequence[np.ndarray], n_features: int) -> float:
+    """Return Nogueira's stability index: 1 if the selections are the same, and about 0 if they are random.
+
+    It is ``1 - mean_f s_f^2 / (q (1 - q))``, where ``s_f^2`` is the sample variance of whether feature f is
+    selected and q the mean share of features selected. NaN for a single selection, or if all features are kept.
+    """
+    count = len(selections)
+    share = sum(map(len, selections)) / max(1, count * n_features)
+    if count < 2 or share in (0, 1):
+        return np.nan
+    chosen = frequencies(selections)
+    return float(1 - count / (count - 1) * (chosen * (1 - chosen)).sum() / n_features / (share * (1 - share)))

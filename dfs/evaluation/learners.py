@@ -15,13 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dfs
+from dfs.data.targets import Target
 from dfs.errors import DfsError, some_of
-from dfs.estimators.parameters import check_choice, check_number
-from dfs.kernels.tiled_ridge import ridge_memory
-from dfs.planning.landmarks import client_memory
-from dfs.targets import Target
-from dfs.validation.learners import C_GRID, Learner, LinearSvm
-from dfs.validation.names import LEARNERS
+from dfs.numerics.tiled_ridge import ridge_memory
+from dfs.parameters import check_choice, check_number
+from dfs.projections.msklpda.plan import client_memory
+from dfs.scoring.learners import C_GRID, Learner, LinearSvm
+from dfs.scoring.names import LEARNERS
 
 Grid = Mapping[str, Sequence[Any]]
 

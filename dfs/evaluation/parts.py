@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 import dfs
-from dfs.engine.dataset import open_features
-from dfs.engine.source import Source
+from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.names import matching
+from dfs.ingestion.opening import open_features
 from dfs.ingestion.outcomes import retargeted
-from dfs.storage.locations import Location, StorageOptions
-from dfs.storage.store import METADATA, Store, is_store
-from dfs.targets import target_array
+from dfs.ingestion.targets import target_array
+from dfs.store.locations import Location, StorageOptions
+from dfs.store.reader import METADATA, Store, is_store
 
 VECTORS = ("y", "groups", "rank_by", "recordings", "split")
 _STORED_APART = ("groups", "sample_ids")  # a store keeps these beside its targets

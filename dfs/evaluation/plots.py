@@ -15,7 +15,7 @@ from dfs.evaluation.comparison import ALL_FEATURES
 from dfs.evaluation.results import Evaluation
 from dfs.evaluation.wording import LABELS, PERCENTAGES, beats_chance
 from dfs.opensmile import split_name
-from dfs.validation.metrics import LOSSES
+from dfs.scoring.metrics import LOSSES
 
 _COLOURS = ("#1f63b5", "#d9730d", "#0f8f6f", "#b5489b", "#7a5cc7", "#8a6d1d")
 _INK, _GREY, _RULE = "#1c2430", "#66707e", "#e3e7ec"

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfs.errors import DfsError
-from dfs.estimators.parameters import check_count
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study
-from dfs.validation.folds import Split, make_folds, subsample, varies
+from dfs.parameters import check_count
+from dfs.scoring.folds import Split, make_folds, subsample, varies
 
 _MOST_SHARED_FOLDS = 7  # n shared folds take n (n - 1) / 2 inner rankings, and separate inner folds 3 n
 _INNER_FOLDS = 3

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from dfs.errors import DfsError, some_of
-from dfs.evaluation.comparison import ALL_FEATURES, Comparison, Outcome
+from dfs.evaluation.comparison import ALL_FEATURES, Comparison, Outcome, frequencies
 from dfs.evaluation.settings import public_text
-from dfs.evaluation.stability import frequencies
 from dfs.evaluation.wording import cautions, figure, overview
-from dfs.storage.atomic import atomic_output
-from dfs.storage.locations import PathLike, StorageOptions
-from dfs.validation.metrics import Estimate
+from dfs.scoring.metrics import Estimate
+from dfs.store.locations import PathLike, StorageOptions
+from dfs.store.outputs import atomic_output
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +51,7 @@ class Evaluation:
         cls, comparison: Comparison, outcomes: dict[str, Outcome], settings: dict[str, Any], notes: list[str]
     ) -> Self:
         """Keep of a finished comparison what its tables need."""
-        study, scorer, all_names = comparison.study, comparison.test_scorer(), comparison.study.data.feature_names
+        study, scorer, all_names = comparison.study, comparison.test_scorer(), comparison.study.data.schema.names
         chosen = [each for o in outcomes.values() if o.columns is not None for each in (o.columns, *o.selections)]
         names = {j: f"x{j}" if all_names is None else str(all_names[j]) for j in np.concatenate(chosen).tolist()}
         counts = {"rows": len(study.roles), "features": study.data.source.shape[1]}

@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from dfs.engine.executor import Executor
+from dfs.engine.placement import held_whole_if_small, place
 from dfs.engine.table import measure
 from dfs.errors import DfsError
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study
-from dfs.validation.repeats import repeated_rows
-from dfs.validation.resident import resident_if_small
+from dfs.scoring.repeats import repeated_rows
 
 
 def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
     """Return the study with its features placed, once for all folds, and without repeated rows."""
     notes = [*study.notes, *_overlaps(study, shared_groups)]
-    study = replace(study, data=replace(study.data, source=study.data.source.place(executor)), notes=notes)
+    study = replace(study, data=replace(study.data, source=place(executor, study.data.source)), notes=notes)
     by_role = {role: rows for role in (TRAIN, DEV, TEST) if (rows := study.rows(role)).size}
     for role, rows in by_role.items():
         try:
-            measure(executor, study.data.source.view(rows), names=study.data.feature_names)
+            measure(executor, study.data.source.view(rows), names=study.data.schema.names)
         except DfsError as error:
             raise DfsError(str(error) if role == TRAIN else f"In {role}: {error}") from None
 
@@ -32,7 +32,7 @@ def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
         if count := repeated[rows].sum():
             notes.append(f"{count:,} {role} rows repeat the features and target of another row, and are left out.")
     study = study.take(np.flatnonzero(~repeated)) if repeated.any() else study
-    return replace(study, data=resident_if_small(executor, study.data))
+    return replace(study, data=held_whole_if_small(executor, study.data))
 
 
 def _overlaps(study: Study, allowed: bool) -> list[str]:

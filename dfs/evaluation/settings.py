@@ -11,10 +11,10 @@ from sklearn.base import clone
 
 from dfs import __version__
 from dfs.errors import DfsError, without_credentials
-from dfs.estimators.base import Selector
-from dfs.estimators.parameters import check_count
-from dfs.estimators.registry import METHODS, make_selector
 from dfs.evaluation.comparison import ALL_FEATURES
+from dfs.parameters import check_count
+from dfs.selectors.base import Selector
+from dfs.selectors.registry import METHODS, make_selector
 
 _BASELINE_METHOD = "f-test"
 _LONGEST_VALUE = 200

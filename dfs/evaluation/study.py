@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfs.engine.dataset import Dataset
-from dfs.engine.source import Source
+from dfs.data.dataset import Dataset, Schema
+from dfs.data.source import Source, Stacked
+from dfs.data.targets import MAX_IMPLIED_CLASSES, Target, numbered
 from dfs.errors import DfsError, some_of
 from dfs.evaluation.parts import VECTORS, Part, known_rows, labels_of, open_part
-from dfs.evaluation.stacked import Stacked
-from dfs.storage.locations import StorageOptions
-from dfs.targets import MAX_IMPLIED_CLASSES, Target, encode_target, infer_task, numbered
-from dfs.validation.metrics import Scorer
+from dfs.ingestion.targets import encode_target, infer_task
+from dfs.scoring.metrics import Scorer
+from dfs.store.locations import StorageOptions
 
 TRAIN, DEV, TEST = "train", "dev", "test"
 _SPELLINGS = {"training": TRAIN, "devel": DEV, "development": DEV, "val": DEV, "validation": DEV, "testing": TEST}
@@ -153,7 +153,8 @@ def _joined(parts: dict[str, Part], ranked_roles: tuple[str, ...]) -> Study:
         recordings = numbered(3 * recordings + numbered(roles))  # none is pooled across train, dev and test
         _check_recordings(recordings, groups, target)
     sources = [part.source.view(None if len(rows) == part.source.shape[0] else rows) for part, rows in selected]
-    data = Dataset(Stacked(sources) if sources[1:] else sources[0], target, train.feature_names, groups)
+    source = Stacked(sources) if sources[1:] else sources[0]
+    data = Dataset(source=source, schema=Schema(train.feature_names), target=target, groups=groups)
     return Study(data, rank_target, roles, recordings, np.concatenate(kept), notes)
 
 

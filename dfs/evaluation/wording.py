@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dfs.evaluation.comparison import ALL_FEATURES
-from dfs.validation.metrics import Estimate, merit
-from dfs.validation.names import METRICS
+from dfs.scoring.metrics import Estimate, merit
+from dfs.scoring.names import METRICS
 
 if TYPE_CHECKING:
     from dfs.evaluation.results import Evaluation

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dfs.data.targets import TASKS
 from dfs.errors import DfsError
 from dfs.ingestion.append import appended
 from dfs.ingestion.bookkeeping import leave_out_bookkeeping
@@ -20,13 +21,12 @@ from dfs.ingestion.outcomes import stored_groups, stored_target, tasks_of
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.roles import assign_roles, leave_out_copies, missing_target, name_rows
-from dfs.storage.contents import Contents
-from dfs.storage.locations import Location, PathLike, StorageOptions
-from dfs.storage.outputs import check_harmless
-from dfs.storage.publish import check_destination
-from dfs.storage.store import Store
-from dfs.storage.writer import write_store
-from dfs.targets import TASKS
+from dfs.store.contents import Contents
+from dfs.store.locations import Location, PathLike, StorageOptions
+from dfs.store.outputs import check_harmless
+from dfs.store.publish import check_destination
+from dfs.store.reader import Store
+from dfs.store.writer import write_store
 
 
 def ingest(

@@ -10,7 +10,7 @@ from dfs.ingestion.columns import Column, Levels
 from dfs.ingestion.matrices import Remapped, Stacked
 from dfs.ingestion.names import fold, refuse_repeats
 from dfs.ingestion.raw_table import RawTable
-from dfs.storage.contents import Matrix
+from dfs.store.contents import Matrix
 
 _MOST_NOTES = 10
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dfs.errors import DfsError
 from dfs.ingestion.names import fold
-from dfs.storage.store import is_present
+from dfs.store.reader import is_present
 
 NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 

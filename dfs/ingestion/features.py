@@ -11,7 +11,7 @@ from dfs.ingestion.columns import Levels
 from dfs.ingestion.matrices import Remapped
 from dfs.ingestion.names import refuse_repeats
 from dfs.ingestion.raw_table import DATES, FREE_TEXT, UNNAMED_AND_EMPTY, RawTable
-from dfs.storage.contents import Matrix
+from dfs.store.contents import Matrix
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(

@@ -13,8 +13,8 @@ from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import read_array, read_store, read_zarr
 from dfs.ingestion.request import Request
 from dfs.ingestion.text_file import TextFile
-from dfs.storage.locations import Location, PathLike
-from dfs.storage.store import UNFINISHED, Store, is_store, open_store
+from dfs.store.locations import Location, PathLike
+from dfs.store.reader import UNFINISHED, Store, is_store, open_store
 
 # Readers are imported on use, because their libraries are slow to load or optional.
 _BINARY_READERS = {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfs.errors import DfsError
-from dfs.storage.contents import Matrix
+from dfs.store.contents import Matrix
 
 _BAND = 4096
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from dfs.data.targets import Task
 from dfs.errors import DfsError
 from dfs.ingestion.columns import Column
 from dfs.ingestion.names import matching
-from dfs.storage.store import Store, is_present
-from dfs.targets import Task, infer_task
+from dfs.ingestion.targets import infer_task
+from dfs.store.reader import Store, is_present
 
 
 def tasks_of(

@@ -9,7 +9,7 @@ from dfs.errors import some_of
 from dfs.ingestion.columns import Column, Levels
 from dfs.ingestion.matrices import look_up
 from dfs.ingestion.names import INDEX_NAMES, ROW_NAMES, fold
-from dfs.storage.contents import Matrix
+from dfs.store.contents import Matrix
 
 DROPPED = "dropped"
 FREE_TEXT = "free text"

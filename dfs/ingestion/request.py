@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from dfs.ingestion.names import identifiers, matching
-from dfs.storage.contents import GROUPS
-from dfs.storage.locations import StorageOptions
+from dfs.store.contents import GROUPS
+from dfs.store.locations import StorageOptions
 
 
 @dataclass(frozen=True)

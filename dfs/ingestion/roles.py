@@ -13,7 +13,7 @@ from dfs.ingestion.labels import label_rows, name_columns
 from dfs.ingestion.names import matching, refuse_repeats
 from dfs.ingestion.raw_table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, RawTable
 from dfs.ingestion.request import Request
-from dfs.storage.contents import GROUPS
+from dfs.store.contents import GROUPS
 
 _LIKELY_TARGET = re.compile(
     r"(^|[\W_])(y|class|labels?|target|outcome|diagnosis|response|score)([\W_]|$)", re.IGNORECASE

@@ -2,8 +2,8 @@
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.matrices import ArrayMatrix, Remapped
-from dfs.storage.contents import Contents
-from dfs.storage.store import Store
+from dfs.store.contents import Contents
+from dfs.store.reader import Store
 
 
 def selected(store: Store, ranking: list[str], k: int | None) -> Contents:

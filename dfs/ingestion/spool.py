@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dfs.ingestion.matrices import Stacked, exact_floats, float_type
-from dfs.storage.contents import TILE_CELLS, Matrix, slices
-from dfs.storage.locations import Location
+from dfs.store.contents import TILE_CELLS, Matrix, slices
+from dfs.store.locations import Location
 
 
 class RawFile(Matrix):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dfs.errors import readable_size, some_of
-from dfs.storage.store import Store, is_present
+from dfs.store.reader import Store, is_present
 
 _MOST_SHOWN = 10
 

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from dfs.errors import DfsError
 from dfs.ingestion import limits
-from dfs.storage.locations import through_codec
+from dfs.store.locations import through_codec
 
 Line = tuple[int, str]  # Its number, from 1, and its text.
 BLOCK_CHARACTERS = 2**22

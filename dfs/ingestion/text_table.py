@@ -18,7 +18,7 @@ from dfs.ingestion.raw_table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, Raw
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
 from dfs.ingestion.text_file import Line, TextFile, blocks_of
-from dfs.storage.spreadsheet import unescape
+from dfs.store.spreadsheet import unescape
 
 _THREADS = min(os.cpu_count() or 1, 4)
 

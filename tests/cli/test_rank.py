@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import dfs
 from dfs.cli import main
-from dfs.estimators.registry import METHODS, make_selector
+from dfs.selectors.registry import METHODS, make_selector
 from tests.problems import planted
 from tests.processes import Processes
 from tests.s3 import SECRET, s3  # noqa: F401

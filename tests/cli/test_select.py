@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 import dfs
-from dfs.cli.select import select
-from dfs.ranking_file import write_ranking
+from dfs.cli.tables import select
+from dfs.store.ranking_file import write_ranking
 
 NAMES = ["=1+1", "unused", "it's, 5%"]
 X = np.array([[0.1, 9, 1e-300], [np.nan, 9, -2], [1 / 3, 9, 3]])
@@ -51,7 +51,7 @@ def test_a_file_needs_no_target_and_may_have_another_column_order():
 
 @pytest.mark.parametrize("output", ["o.csv", "o.parquet"])
 def test_many_blocks(monkeypatch, output):
-    monkeypatch.setattr("dfs.storage.export._BLOCK_CELLS", 700)
+    monkeypatch.setattr("dfs.store.export._BLOCK_CELLS", 700)
     tall = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
     dfs.ingest(tall, "s.zarr", y=tall[:, :2], feature_names=NAMES)
     run(f"s.zarr --ranking r.csv -o {output}")

@@ -13,14 +13,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
+from dfs.data.arrays import ArraySource, DaskSource
 from dfs.engine import blocks
-from dfs.engine.containers import ArraySource, DaskSource, as_dask_array
 from dfs.engine.executor import fold
+from dfs.engine.machine import single_blas_thread
+from dfs.engine.placement import place
 from dfs.engine.session import open_executor
-from dfs.engine.spool import spool
-from dfs.engine.threads import single_blas_thread
-from dfs.planning.geometry import batches
-from dfs.storage.checkpoint import Checkpoint
+from dfs.engine.spill import spill
+from dfs.numerics.geometry import batches
+from dfs.selectors.random_cca.kernel import Saliency
+from dfs.store.checkpoint import Checkpoint
+from dfs.store.source import as_dask_array
 from tests.processes import wait_until
 
 
@@ -79,7 +82,7 @@ def test_large_sums_wait_on_the_workers_disks(client):
     tasks = [(np.full((40, 50), i, np.float32), np.arange(3) * i) for i in range(5)]
     with open_executor(client) as executor:
         executor.task_memory = 100_000
-        (total,) = executor.accumulate("test", lambda *parts: parts, [tasks])
+        (total,) = executor.accumulate("test", Saliency, [tasks])
         square, line = executor.get(total)
         assert [path for folder in folders for path in Path(folder).rglob("*.block")]
     np.testing.assert_array_equal(square, np.full((40, 50), 10, np.float32), strict=True)
@@ -99,7 +102,7 @@ def test_ending_a_run_amid_dropped_results_keeps_the_client_connected(client):
 
 def test_a_spooled_block_travels_to_disk_and_stays_in_memory_where_there_is_none(tmp_path):
     X = np.arange(6.0).reshape(2, 3).T
-    sent = pickle.dumps(spool(X, partial(Path, tmp_path)))
+    sent = pickle.dumps(spill(X, partial(Path, tmp_path)))
     arrived = pickle.loads(sent)
     assert [X.T.tobytes() in path.read_bytes() for path in tmp_path.iterdir()] == [True]
     np.testing.assert_array_equal(arrived.map(), X)
@@ -120,7 +123,7 @@ def test_a_large_dask_array_is_rechunked_through_disk(chunks, client):
     X = np.random.default_rng(0).standard_normal((40, 1100))
     with open_executor(client) as executor:
         executor.memory = X.nbytes
-        placed = DaskSource(da.from_array(X, chunks)).place(executor)
+        placed = place(executor, DaskSource(da.from_array(X, chunks)))
         (read,) = next(executor.map("read", load_all, [(placed.piece(range(40), range(1100)),)]))
     np.testing.assert_array_equal(read, X)
 

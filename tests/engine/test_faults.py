@@ -17,6 +17,7 @@ from distributed import Client
 
 import dfs
 from dfs.engine.session import open_executor
+from dfs.ingestion.opening import open_dataset
 from tests.problems import planted
 from tests.processes import Processes, kill, wait_until
 
@@ -25,7 +26,8 @@ METHODS = {"random-cca": "RandomCCASelector", "slcca": "SLCCASelector"}
 # Workers load this. While the file `gate` exists, each lets two tasks of a stage through and holds the next.
 GATE = """
 import collections, os, time
-from dfs.engine import cluster, threads
+from dfs.engine import cluster
+from dfs.engine import machine
 from distributed import get_worker
 
 seen = collections.Counter()
@@ -36,7 +38,7 @@ def gated():
     while stage != "dfs_column_statistics" and seen[stage] > 2 and os.path.exists("gate"):
         open("held", "w").close()
         time.sleep(0.02)
-    return threads.single_blas_thread()
+    return machine.single_blas_thread()
 
 cluster.single_blas_thread = gated
 """
@@ -106,7 +108,7 @@ def test_a_large_array_that_others_chunked_is_rechunked_again_for_a_new_worker(p
         ThreadPoolExecutor(1) as pool,
     ):
         executor.memory = array.nbytes  # so that it counts as large
-        fitted = pool.submit(dfs.RandomCCASelector(scheduler=executor, random_state=0).fit, array, store.y)
+        fitted = pool.submit(dfs.RandomCCASelector(random_state=0).fit_on, executor, open_dataset(array, store.y))
         wait_until(lambda: (processes.folder / "held").exists() or fitted.done())
         kill(worker)
         processes.worker(scheduler.address, "--no-nanny")
@@ -235,7 +237,7 @@ def test_the_active_client_is_used_and_a_local_run_opens_no_port(client):
     X, y, _ = planted(40, 30)
     count, listening = tasks_run(), ports()
     with open_executor() as executor:
-        dfs.RandomCCASelector(scheduler=executor).fit(X, y)
+        dfs.RandomCCASelector().fit_on(executor, open_dataset(X, y))
         assert (tasks_run(), ports()) == (count, listening)
     with Client(client.scheduler.address):
         dfs.RandomCCASelector().fit(X, y)

@@ -1,7 +1,5 @@
 """`evaluate` against naive scikit-learn versions of each protocol, and on noise."""
 
-from contextlib import ExitStack
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -16,10 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dfs
-from dfs.engine.local import LocalExecutor
+from dfs.evaluation.comparison import nogueira_index
 from dfs.evaluation.report import render
-from dfs.evaluation.stability import nogueira_index
-from dfs.validation.learners import C_GRID
+from dfs.scoring.learners import C_GRID
 from tests.problems import planted
 
 F_TEST = {"methods": "f-test", "baselines": False}
@@ -197,13 +194,12 @@ def test_a_class_that_the_test_rows_lack_is_named():
     assert result.chance == 0.5
 
 
-def test_sizes_beyond_a_tasks_memory_are_dropped_by_default_and_refused_if_asked_for():
+def test_sizes_beyond_a_tasks_memory_are_dropped_by_default_and_refused_if_asked_for(monkeypatch):
     X, y, _ = planted(2000, 600)
-    with ExitStack() as cleanup:
-        small = LocalExecutor(1, 38 * 10**6, False, cleanup)
-        result = dfs.evaluate(X, y, cv=3, methods="f-test", scheduler=small)
-        with pytest.raises(dfs.DfsError, match="600 features needs"):
-            dfs.evaluate(X, y, sizes=[5, 600], scheduler=small, **F_TEST)
+    monkeypatch.setattr("dfs.engine.session.usable_memory", lambda: 38 * 10**6)
+    result = dfs.evaluate(X, y, cv=3, methods="f-test")
+    with pytest.raises(dfs.DfsError, match="600 features needs"):
+        dfs.evaluate(X, y, sizes=[5, 600], **F_TEST)
     assert result.table["size"].max() == 200
     assert "Sizes above 200" in result.notes[0]
     assert "all features is left out" in result.notes[1]

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 import dfs
-from dfs.cli.ingest import ingest
+from dfs.cli.tables import ingest
 
 
 def plain_arff(path):

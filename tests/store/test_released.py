@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dfs
-from dfs.ranking_file import read_ranking
+from dfs.store.ranking_file import read_ranking
 
 RELEASED = Path(__file__).parent / "released"
 CONTENTS = json.loads((RELEASED / "contents.json").read_text())

@@ -16,10 +16,10 @@ from dfs.ingestion.names import matching, numbered
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import RawFile
-from dfs.storage.checked import checked, is_zarr_array, open_arrays
-from dfs.storage.contents import Matrix
-from dfs.storage.locations import Location
-from dfs.storage.store import Store
+from dfs.store.chunks import checked, is_zarr_array, open_arrays
+from dfs.store.contents import Matrix
+from dfs.store.locations import Location
+from dfs.store.reader import Store
 
 _MATRIX_NAMES = ("X", "data", "features", "fea")
 _TARGET_NAMES = ("y", "label", "labels", "target", "gnd")

@@ -17,8 +17,8 @@ from dfs.ingestion.raw_table import DATES, DROPPED, IDENTIFIERS, RawTable
 from dfs.ingestion.request import Request
 from dfs.ingestion.spool import Spool
 from dfs.ingestion.transpose import transposed
-from dfs.planning.geometry import as_slice
-from dfs.storage.contents import TILE_CELLS, Matrix, slices
+from dfs.numerics.geometry import as_slice
+from dfs.store.contents import TILE_CELLS, Matrix, slices
 
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 

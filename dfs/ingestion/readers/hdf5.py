@@ -14,7 +14,7 @@ from dfs.ingestion.matrices import Transposed, exact_floats, float_type
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import as_matrix, read_array, read_named_arrays
 from dfs.ingestion.request import Request
-from dfs.storage.contents import Matrix
+from dfs.store.contents import Matrix
 
 
 class _CompressedRows(Matrix):

@@ -8,7 +8,7 @@ from dfs.errors import DfsError
 from dfs.ingestion.names import matching, numbered, tidy
 from dfs.ingestion.numbers import is_number, is_word
 from dfs.ingestion.request import Request
-from dfs.storage.spreadsheet import unescape
+from dfs.store.spreadsheet import unescape
 
 _COLUMNS_EXAMINED = 200
 

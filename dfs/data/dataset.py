@@ -1,0 +1,56 @@
+"""A table as every method sees it, whichever way it came in: its values, its columns' schema, and its row data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Self
+
+import numpy as np
+
+from dfs.data.source import Source
+from dfs.data.targets import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """What a source's columns are. Each is one of the user's columns, and one feature.
+
+    Attributes
+    ----------
+    names
+        None if the table has none.
+    levels
+        The columns of categories. Such a column holds positions in its levels, and NaN where it is missing.
+    passed_over
+        The columns that are never ranked, each with its reason, such as "identifier".
+    """
+
+    names: np.ndarray | None = None
+    levels: Mapping[int, np.ndarray] = field(default_factory=dict)
+    passed_over: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowData:
+    """All that is known about the rows beside their features. Every array has one entry for each row."""
+
+    target: Target
+    groups: np.ndarray | None = None  # rows of one group are held out together
+    weights: np.ndarray | None = None  # positive, with a mean of at least 1
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some rows."""
+        known = {each.name: getattr(self, each.name) for each in fields(RowData) if each.name != "target"}
+        taken = {name: values[rows] for name, values in known.items() if values is not None}
+        return replace(self, target=self.target.take(rows), **taken)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset(RowData):
+    """What a fit sees. Every estimator's ``fit`` takes one in place of ``X`` and ``y``."""
+
+    source: Source
+    schema: Schema = field(default_factory=Schema)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some rows, without copying the features."""
+        return replace(super().take(rows), source=self.source.view(rows))

@@ -1,0 +1,105 @@
+"""The kinds of target. Each knows its numeric form, how to stratify by it, and how it is scored by default."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from dfs.errors import DfsError
+
+Task = Literal["classification", "regression"]
+TASKS = ("auto", "classification", "regression")
+MAX_IMPLIED_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Target(ABC):
+    """A validated target, with one entry of ``values`` for each row."""
+
+    values: np.ndarray
+    classes: np.ndarray | None = None
+
+    task: ClassVar[Task]
+    size_metric: ClassVar[str]  # what ``n_features_to_select="auto"`` goes by
+
+    @property
+    @abstractmethod
+    def n_columns(self) -> int:
+        """The width of `matrix`."""
+
+    @abstractmethod
+    def matrix(self) -> np.ndarray:
+        """Return what a linear fit predicts, of shape (n_samples, n_columns)."""
+
+    def strata(self) -> np.ndarray:
+        """Return each row's stratum, from 0: a sample of the rows should keep the strata's shares."""
+        return np.zeros(len(self.values), np.intp)
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Target":
+        """Return the target of some rows, as if they had been given alone."""
+
+
+class Classes(Target):
+    """``values`` holds codes of ``classes``, numbered by first appearance so that their names cannot matter."""
+
+    classes: np.ndarray
+    task, size_metric = "classification", "uar"
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Classes":
+        classes, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+        if len(classes) < 2:
+            raise DfsError(f"The target has only one class, {str(classes[0])!r}; at least two classes are needed.")
+        order = np.argsort(first)
+        return cls(np.argsort(order)[codes], classes[order])
+
+    def __str__(self) -> str:
+        return f"classification, {self.n_columns} classes"
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.classes)
+
+    def matrix(self) -> np.ndarray:
+        return (self.values[:, None] == np.arange(self.n_columns)) * 1.0
+
+    def strata(self) -> np.ndarray:
+        return self.values
+
+    def take(self, rows: np.ndarray) -> "Classes":
+        return self.of(self.classes[self.values[rows]])
+
+
+class Quantities(Target):
+    """``values`` has shape (n_samples, n_targets)."""
+
+    task, size_metric = "regression", "r2"
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Quantities":
+        quantities = values.astype(np.float64).reshape(len(values), -1)
+        if (quantities == quantities[0]).all():
+            raise DfsError(f"The target is the same in all {len(values):,} sample(s), so no feature can predict it.")
+        return cls(quantities)
+
+    def __str__(self) -> str:
+        return f"regression, {self.n_columns} target" + "s" * (self.n_columns > 1)
+
+    @property
+    def n_columns(self) -> int:
+        return self.values.shape[1]
+
+    def matrix(self) -> np.ndarray:
+        return self.values
+
+    def take(self, rows: np.ndarray) -> "Quantities":
+        return self.of(self.values[rows])
+
+
+def numbered(labels: np.ndarray) -> np.ndarray:
+    """Number labels by first appearance, so that their names cannot matter. Missing labels share one number."""
+    import pandas as pd
+
+    return pd.factorize(labels, use_na_sentinel=False)[0]

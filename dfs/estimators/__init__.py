@@ -1,1 +1,0 @@
-"""Thin scikit-learn estimators over the methods."""

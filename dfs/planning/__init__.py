@@ -1,1 +1,0 @@
-"""Plans: immutable values made from shapes, a seed and a memory budget."""

@@ -1,0 +1,1 @@
+"""Multiscale kernel locally penalised discriminant analysis."""

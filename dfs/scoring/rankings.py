@@ -1,0 +1,56 @@
+"""Rank each set of training rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dfs.data.arrays import ArraySource
+from dfs.data.dataset import Dataset
+from dfs.engine.blocks import HeldArray
+from dfs.engine.executor import Executor
+from dfs.engine.session import inline_executor
+
+
+class Selection(NamedTuple):
+    """The top of a ranking."""
+
+    columns: np.ndarray  # best first
+    own_size: int | None  # for methods that find their own
+    n_included: int
+
+    def usable(self, sizes: Sequence[int]) -> list[int]:
+        """Return the sizes as the selector keeps them: with every included column, and no excluded one."""
+        return np.unique(np.clip(sizes, self.n_included, len(self.columns))).tolist()
+
+
+class Ranker(Protocol):
+    """What ranks the folds of a larger run."""
+
+    @property
+    def needs_client(self) -> bool:
+        """Whether `rank_fold` must run in this process, and not inside a task."""
+
+    def rank_fold(self, executor: Executor, data: Dataset, depth: int) -> Selection:
+        """Return at least the ``depth`` best columns of placed data, and stay unchanged."""
+
+
+def rank_each(
+    ranker: Ranker, executor: Executor, data: Dataset, row_sets: Sequence[np.ndarray], depth: int
+) -> Iterator[Selection]:
+    """Yield at least the ``depth`` best columns on each set of rows of placed data."""
+    if not isinstance(data.source, HeldArray) or ranker.needs_client:
+        return (_rank(ranker, executor, data, rows, depth) for rows in row_sets)
+    shared = executor.put(ranker), executor.put(replace(data, source=replace(data.source, array=None)))
+    tasks = [(data.source.array, *shared, rows, depth, executor.task_memory) for rows in row_sets]
+    return executor.map("rank", _rank_in_task, tasks)
+
+
+def _rank_in_task(X: np.ndarray, ranker: Ranker, data: Dataset, rows: np.ndarray, depth: int, memory: int) -> Selection:
+    with inline_executor(memory) as executor:
+        return _rank(ranker, executor, replace(data, source=ArraySource(X)), rows, depth)
+
+
+def _rank(ranker: Ranker, executor: Executor, data: Dataset, rows: np.ndarray, depth: int) -> Selection:
+    return ranker.rank_fold(executor, data if len(rows) == data.source.shape[0] else data.take(rows), depth)

@@ -1,0 +1,1 @@
+"""The selectors: what they share, and one folder for each method."""

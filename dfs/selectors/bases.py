@@ -1,0 +1,46 @@
+"""What a linear method fits against: the targets, with what is given regressed out of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfs.data.source import Piece
+from dfs.errors import DfsError
+from dfs.numerics.geometry import Index, pick
+from dfs.numerics.relevance import target_basis
+from dfs.selectors.job import Job
+
+
+class Bases(NamedTuple):
+    """Weights, and orthonormal bases whose rows are already scaled by ``root``."""
+
+    root: np.ndarray | None  # the square roots of the sample weights
+    given: np.ndarray  # spans the columns that are forced in
+    targets: np.ndarray  # spans what those leave of the targets
+
+    def take(self, rows: Index) -> "Bases":
+        return Bases(
+            None if self.root is None else pick(self.root, rows), pick(self.given, rows), pick(self.targets, rows)
+        )
+
+    def load(self, piece: Piece) -> np.ndarray:
+        """Load a standardised piece of these rows, weighted."""
+        Z = piece.load()
+        if self.root is not None:
+            Z *= self.root[:, None]
+        return Z
+
+
+def fitted_rows(job: Job) -> Bases:
+    """Return the job's targets, conditioned on its included columns."""
+    weights, n_rows = job.data.weights, job.table.shape[0]
+    given = np.empty((n_rows, 0))
+    if job.included.size:
+        given = target_basis(job.table.fetch(job.executor, job.included), weights)
+    targets = target_basis(job.data.target.matrix(), weights, given)
+    if not targets.shape[1]:
+        raise DfsError(
+            "The columns in include already determine the target, which leaves nothing to rank the others by. "
+            "Include fewer columns."
+        )
+    return Bases(None if weights is None else np.sqrt(weights), given, targets)

@@ -1,0 +1,64 @@
+"""The F test of each column against the target: the usual baseline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dfs.data.dataset import Dataset
+from dfs.engine.cost import Stage, slab_pass
+from dfs.engine.executor import Executor
+from dfs.engine.placement import workers_for
+from dfs.engine.table import cross_products
+from dfs.numerics.relevance import f_statistics
+from dfs.parameters import Columns, Folder, Scheduler, Size
+from dfs.selectors.base import WeightedSelector
+from dfs.selectors.bases import fitted_rows
+from dfs.selectors.job import Job, Ranking
+
+
+def f_scores(job: Job) -> np.ndarray:
+    """Return the F statistic of what each of the job's columns adds to those that are included."""
+    root, given, targets = fitted_rows(job)
+    vectors = np.hstack([given, targets]) * (1 if root is None else root[:, None])
+    cross = cross_products(job.executor, job.table, job.columns, vectors)
+    n_rows = len(targets) if job.data.weights is None else job.data.weights.sum()
+    return f_statistics(cross, n_rows, given.shape[1])
+
+
+class FTestSelector(WeightedSelector):
+    """Rank each feature by its own F statistic, as `f_classif` and `f_regression` do, on tables of any size.
+
+    Parameters
+    ----------
+    n_features_to_select, include, exclude, task, scheduler, checkpoint, storage_options, verbose
+        As for `RandomCCASelector`.
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: Size = None,
+        *,
+        include: Columns = None,
+        exclude: Columns = None,
+        task: str = "auto",
+        scheduler: Scheduler = None,
+        checkpoint: Folder = None,
+        storage_options: dict[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.include = include
+        self.exclude = exclude
+        self.task = task
+        self.scheduler = scheduler
+        self.checkpoint = checkpoint
+        self.storage_options = storage_options
+        self.verbose = verbose
+
+    def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
+        source = data.source
+        return [slab_pass("cross products", source.shape, source.dtype.itemsize + 8, workers_for(executor, source))]
+
+    def _rank(self, job: Job) -> Ranking:
+        return Ranking(f_scores(job))

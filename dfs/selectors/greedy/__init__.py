@@ -1,0 +1,1 @@
+"""mRMR and CFS, which pick one feature at a time."""

@@ -1,0 +1,1 @@
+"""The default method: kernel CCA on random partitions, in elimination rounds."""

@@ -1,0 +1,104 @@
+"""The recommended selector."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dfs.data.dataset import Dataset
+from dfs.engine.cost import Stage
+from dfs.engine.executor import Executor
+from dfs.engine.placement import workers_for
+from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size
+from dfs.selectors.base import WeightedSelector
+from dfs.selectors.job import Job, Ranking, scores_from_order
+from dfs.selectors.random_cca.plan import Plan, make_plan
+from dfs.selectors.random_cca.run import rank_columns
+
+
+class RandomCCASelector(WeightedSelector):
+    """Rank features by kernel CCA on random partitions, in elimination rounds.
+
+    It finds linear effects and interactions, passes over redundant features, and resists outliers. Its cost is linear
+    in rows and in columns, and it has nothing to tune. docs/method.md gives the formulas.
+
+    Parameters
+    ----------
+    n_features_to_select : int, float, "auto" or None, default=None
+        A count, a share, or "auto": the smallest size whose cross-validated score is within one standard error of
+        the best. None is half of the features, at most 100. A count or share can change without a refit.
+    include : sequence of str or int, or a mask, default=None
+        Features that are ranked first and always selected. The others are ranked by what they add to these.
+    exclude : sequence of str or int, or a mask, default=None
+        Features that are ranked last and never selected.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" goes by the target's values; see ``task_``.
+    scheduler : str, Client or None, default=None
+        A Dask scheduler. None is the active client if there is one, and otherwise all local cores.
+    random_state : int, RandomState, Generator or None, default=None
+        The same data and seed give the same ranking in any container and on any number of workers.
+    checkpoint : str, path or None, default=None
+        A folder or URL in which progress is saved. The same run started again resumes from it.
+    storage_options : dict or None, default=None
+        Passed to fsspec for a store or checkpoint at a URL.
+    verbose : bool, default=False
+        Show progress bars on a terminal.
+
+    Attributes
+    ----------
+    ranking_ : ndarray of shape (n_features,)
+        One distinct rank per feature; 1 is best.
+    scores_ : ndarray of shape (n_features,)
+        The ranking on a scale from 1 down towards 0. Saliencies of different rounds are not comparable.
+    status_ : ndarray of shape (n_features,)
+        "included", "ranked", "copy", "constant" or "excluded", which is also the order of the ranking.
+    copy_of_ : ndarray of shape (n_features,)
+        The column of which a feature is an exact affine copy, or -1.
+    task_ : {"classification", "regression"}
+    n_missing_ : int
+        Missing values, each counted as its column's mean.
+    n_features_ : int
+        The number selected.
+    own_size_ : int or None
+        The size that "auto" chose.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(1000, n_features=100, random_state=0)
+    >>> RandomCCASelector(5, random_state=0).fit(X, y).get_support(indices=True)
+    array([0, 1, 2, 3, 4])
+    """
+
+    def __init__(
+        self,
+        n_features_to_select: Size = None,
+        *,
+        include: Columns = None,
+        exclude: Columns = None,
+        task: str = "auto",
+        scheduler: Scheduler = None,
+        random_state: RandomState = None,
+        checkpoint: Folder = None,
+        storage_options: dict[str, Any] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.include = include
+        self.exclude = exclude
+        self.task = task
+        self.scheduler = scheduler
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+        self.storage_options = storage_options
+        self.verbose = verbose
+
+    def _plan(self, executor: Executor, data: Dataset, n_columns: int) -> Plan:
+        source, n_vectors = data.source, self._count_vectors(data)
+        return make_plan((source.shape[0], n_columns), source.dtype.itemsize, n_vectors, workers_for(executor, source))
+
+    def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
+        return self._plan(executor, data, data.source.shape[1]).stages
+
+    def _rank(self, job: Job) -> Ranking:
+        return Ranking(scores_from_order(rank_columns(job, self._plan(job.executor, job.data, len(job.columns)))))

@@ -1,0 +1,1 @@
+"""Random subset feature selection."""

@@ -1,0 +1,86 @@
+"""ranking.csv: the columns ``rank,column,feature,score``, best first."""
+
+import csv
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import IO
+
+import numpy as np
+
+from dfs.errors import DfsError
+from dfs.numerics.geometry import batches
+from dfs.store.locations import Location, PathLike, StorageOptions, through_codec
+from dfs.store.outputs import atomic_output
+from dfs.store.spreadsheet import separator_of, text_cell, unescape
+
+HEADER = ("rank", "column", "feature", "score")
+_MOST_TITLES = 20
+_REMEDY = "Make the ranking again with `dfs rank`."
+
+
+def write_ranking(
+    destination: PathLike | None,
+    order: Sequence[int] | np.ndarray,
+    names: Sequence[str] | np.ndarray,
+    scores: Sequence[float] | np.ndarray,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Write the columns in ``order`` to a file, or to standard output for None.
+
+    ``names`` and ``scores`` are indexed by column.
+    """
+    order, scores = np.asarray(order, dtype=np.int64), np.asarray(scores, dtype=np.float64)
+    if destination is None and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # The file is the same in every locale.
+    separator = "," if destination is None else separator_of(Location.of(destination))
+    with nullcontext(sys.stdout) if destination is None else atomic_output(destination, "w", storage_options) as file:
+        file.write(separator.join(HEADER) + "\n")
+        for ranks in batches(range(1, len(order) + 1), 2**16):
+            columns = order[ranks.start - 1 : ranks.stop - 1]
+            file.writelines(
+                separator.join((str(rank), str(column), text_cell(str(names[column])), repr(score))) + "\n"
+                for rank, column, score in zip(ranks, columns.tolist(), scores[columns].tolist(), strict=True)
+            )
+
+
+def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> list[str]:
+    """Return the features' names, best first, also after a spreadsheet has sorted, shortened or saved the file."""
+    location = Location.of(path, storage_options)
+    with (
+        location.explaining("read"),
+        location.fs.open(location.path) as raw,
+        io.TextIOWrapper(through_codec(raw, str(location), "rb"), encoding="utf-8-sig", newline="") as file,
+    ):
+        try:
+            entries = _entries(file, str(location))
+        except (UnicodeError, csv.Error, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise DfsError(f"{location} is damaged, or is not CSV in UTF-8 ({error}). {_REMEDY}") from None
+    return sorted(entries, key=entries.__getitem__)
+
+
+def _entries(file: IO[str], source: str) -> dict[str, float]:
+    """Return the rank of each feature."""
+    header_line = 0
+    while header_line <= _MOST_TITLES:
+        header, header_line = file.readline(1000).lower(), header_line + 1
+        separator = max(",;\t|", key=header.count)
+        titles = [title.strip(' "\r\n') for title in header.split(separator)]
+        if {"rank", "feature"} <= set(titles):
+            break
+    else:
+        raise DfsError(f"{source} is not a ranking: it has no columns 'rank' and 'feature'. Make one with `dfs rank`.")
+    rank, feature = titles.index("rank"), titles.index("feature")
+    rows = csv.reader(file, delimiter=separator, skipinitialspace=True)
+    entries: dict[str, float] = {}
+    for row in (row for row in rows if any(map(str.strip, row))):
+        if len(row) <= max(rank, feature) or not re.fullmatch(r"\d+(\.0*)?\s*", row[rank]):
+            raise DfsError(f"{source}, line {header_line + rows.line_num}: expected a rank and a feature. {_REMEDY}")
+        if (name := unescape(row[feature])) in entries:
+            raise DfsError(f"{source} lists {name!r} twice. {_REMEDY}")
+        entries[name] = float(row[rank])
+    return entries

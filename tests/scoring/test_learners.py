@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.svm import LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
+
+from dfs.scoring.learners import C_GRID, LinearOrGaussian, LinearSvm
+from dfs.scoring.svm import hinge_path
+from tests.problems import planted
+
+SHAPES = [(90, 1), (90, 12), (40, 30), (30, 200)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_path_is_liblinears_solution_at_every_c(shape):
+    X, y, _ = planted(*shape, classes=2, noise=1)
+    X, weights = X.astype(float), np.random.default_rng(0).uniform(0.5, 2, len(y))
+    roots = np.sqrt(weights)[:, None]
+    path = hinge_path(roots * X, roots * (2.0 * y[:, None] - 1), C_GRID)
+    for C, found in zip(C_GRID, path, strict=True):
+        oracle = LinearSVC(C=C, fit_intercept=False, dual=False, tol=1e-12, max_iter=10**5).fit(X, y, weights)
+        np.testing.assert_allclose(found[:, 0], oracle.coef_[0], atol=1e-4 * np.abs(oracle.coef_).max())
+
+
+@pytest.mark.parametrize("shape", SHAPES[1:])
+@pytest.mark.parametrize("classes", [[4, 4, 4, 1], [0, 0, 2, 5]])
+def test_unbalanced_classes_are_predicted_as_by_linear_svc(shape, classes):
+    X, y, _ = planted(shape[0] + 50, shape[1], classes=4)
+    X, held, y = X[50:].astype(float), X[:50], np.array(classes)[y[50:]]
+    weights = compute_sample_weight("balanced", y)
+    centre = np.average(X, axis=0, weights=weights)
+    for C, found in zip(C_GRID, LinearSvm().predict(X, y, None, held), strict=True):
+        oracle = LinearSVC(C=C, dual=False, tol=1e-12, max_iter=10**5).fit(X - centre, y, weights)
+        np.testing.assert_array_equal(found, oracle.predict(held - centre))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_regression_is_weighted_ridge(shape):
+    X, y, _ = planted(*shape)
+    X, Y, weights = X.astype(float), np.column_stack([y + 100, -y]), 1.0 + np.arange(len(y)) % 3
+    for C, found in zip(C_GRID, LinearSvm().predict(X, Y, weights, X[:5] + 1), strict=True):
+        np.testing.assert_allclose(found, Ridge(alpha=0.5 / C).fit(X, Y, weights).predict(X[:5] + 1), atol=1e-7)
+
+
+def test_the_gaussian_settings_see_an_interaction():
+    X = np.random.default_rng(0).standard_normal((400, 2))
+    y = (X[:, 0] * X[:, 1] > 0).astype(int)
+    accuracy = (LinearOrGaussian().predict(X[:300], y[:300], None, X[300:]) == y[300:]).mean(axis=1)
+    assert accuracy[:-2].max() < 0.7
+    assert accuracy[-2:].min() > 0.9
+
+
+def test_the_gaussian_settings_keep_a_rare_class():
+    y = (np.arange(8000) == 7) * 1
+    X = np.random.default_rng(0).standard_normal((8000, 2)) + 20 * y[:, None]
+    assert (LinearOrGaussian().predict(X, y, None, X[:10])[-2:] == y[:10]).all()
