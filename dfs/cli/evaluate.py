@@ -3,13 +3,12 @@
 import os
 import shlex
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import click
 
 import dfs
-from dfs.cli.inputs import input_options, opened_input
+from dfs.cli.inputs import input_options, open_input
 from dfs.cli.running import run_options, settings_option
 from dfs.errors import DfsError, some_of, without_credentials
 from dfs.scoring.names import LEARNERS, METRICS
@@ -76,23 +75,19 @@ def evaluate(
         raise DfsError("--report and --json name the same file. Give each its own.")
     for output in (report, json_file):
         check_writable(output, [*paths, *held_out.values(), options.get("labels", "")], storage_options)
-    if parameters["recordings"] is not None and parameters["recordings"] == options.get("groups"):
-        parameters["recordings"] = "groups"
-
-    with ExitStack() as stack:
-        stores: dict[str, Any] = {}
-        for role, files in {"X": paths, **{role: (path,) for role, path in held_out.items()}}.items():
-            is_ranked = role == "X" or (role == "dev" and parameters["refit"])
-            named = parameters if is_ranked else parameters | {"rank_by": None}
-            stores[role] = stack.enter_context(opened_input(files, _ingest_options(files, options, named), scratch))
-        result = dfs.evaluate(
-            **stores,
-            methods=_selectors(methods or (DEFAULT_METHOD,), settings, seed),
-            task=options.get("task", "auto"),
-            random_state=seed,
-            verbose=True,
-            **parameters,
-        )
+    tables: dict[str, Any] = {}
+    for role, files in {"X": paths, **{role: (path,) for role, path in held_out.items()}}.items():
+        is_ranked = role == "X" or (role == "dev" and parameters["refit"])
+        named = {name: parameters[name] for name in ("recordings", "split", "rank_by")[: 2 + is_ranked]}
+        tables[role] = open_input(files, options, scratch=scratch, **named)
+    result = dfs.evaluate(
+        **tables,
+        methods=_selectors(methods or (DEFAULT_METHOD,), settings, seed),
+        task=options.get("task", "auto"),
+        random_state=seed,
+        verbose=True,
+        **parameters,
+    )
     result.settings["inputs"] = {}  # the command names them, whereas a file's store was temporary
     result.settings["command"] = shlex.join(map(without_credentials, _command(click.get_current_context())))
     if json_file:
@@ -100,20 +95,6 @@ def evaluate(
     if report:
         result.write_report(report, storage_options)
     click.echo(result)
-
-
-def _ingest_options(paths: Sequence[str], options: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
-    """Have a file's columns for --rank-by, --pool and --split stored beside its target."""
-    from dfs.evaluation.parts import columns_to_store
-    from dfs.store.reader import is_store
-
-    targets = list(options.get("target", ()))
-    columns = columns_to_store(targets, parameters)
-    if columns == targets or is_store(paths[0], options.get("storage_options")):
-        return options
-    if not targets:
-        raise DfsError("With --rank-by, --pool or --split, name the column to predict with --target.")
-    return {name: value for name, value in options.items() if name != "task"} | {"target": columns}
 
 
 def _selectors(methods: Sequence[str], settings: dict[str, Any], seed: int) -> dict[str, Any]:

@@ -2,16 +2,13 @@
 
 import functools
 import json
-import os
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from dfs.store.reader import Store
+    from dfs.store.contents import Contents
 
 
 def _storage_options(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
@@ -76,30 +73,19 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return gathered
 
 
-@contextmanager
-def opened_input(
-    paths: str | Sequence[str], options: Mapping[str, Any], scratch: str | None = None, *, need_target: bool = True
-) -> Iterator["Store"]:
-    """Open a store, or ingest files into a temporary one, inside ``scratch`` if given, and remove it afterwards.
+def open_input(paths: Sequence[str], options: Mapping[str, Any], **more: Any) -> "Contents":
+    """Open a store or files, which are described. ``more`` holds further options of `open_table`, and roles."""
+    from dataclasses import fields
 
-    Of a store, ``target`` chooses among its targets and ``task`` overrides its task.
-    """
-    from dfs.ingestion.api import ingest
-    from dfs.ingestion.outcomes import retargeted
-    from dfs.ingestion.summary import summary
-    from dfs.store.reader import is_store, open_store
+    from dfs.ingestion.api import summary
+    from dfs.ingestion.opening import features_only, open_table
+    from dfs.ingestion.request import Request
+    from dfs.store.reader import is_store
 
-    paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    storage_options = options.get("storage_options")
-    only_chooses = set(options) <= {"target", "task", "storage_options"}
-    if len(paths) == 1 and only_chooses and is_store(paths[0], storage_options):
-        stored = open_store(paths[0], storage_options)
-        if view := retargeted(stored, options.get("target", ()), options.get("task")):
-            yield view
-            return
-    if scratch is not None:
-        os.makedirs(scratch, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="dfs-", dir=scratch) as folder:
-        store = ingest(paths, os.path.join(folder, "input.zarr"), need_target=need_target, **options)
-        click.echo(summary(store), err=True)
-        yield store
+    arguments = {"need_target": True, "y": options.get("target"), **options, **more}
+    arguments.pop("target", None)
+    settings = {each.name: arguments.pop(each.name) for each in fields(Request) if each.name in arguments}
+    table = features_only(open_table(list(paths), arguments, **settings))
+    if paths[1:] or not is_store(paths[0], options.get("storage_options")):
+        click.echo(summary(table), err=True)
+    return table

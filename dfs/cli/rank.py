@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from dfs.cli.inputs import input_options, opened_input
+from dfs.cli.inputs import input_options, open_input
 from dfs.cli.running import run_options, settings_option
 from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 
@@ -57,18 +57,18 @@ def rank(
     given = {name: value for name, value in parameters.items() if value}
     common = {"n_features_to_select": size, "scheduler": scheduler, "storage_options": storage_options, "verbose": True}
     selector = make_selector(method, seed, **common | given | settings)
-    with opened_input(paths, options, scratch) as store:
-        names = store.feature_names
-        for name in {"include", "exclude"} & given.keys():  # a number that is nobody's name is a column
-            selector.set_params(**{name: [int(f) if f.isdecimal() and f not in names else f for f in given[name]]})
-        if dry_run:
-            click.echo(selector.dry_run(store))
-            return
-        check_writable(output, [*paths, options.get("labels")], storage_options)
-        selector.fit(store)
-        order = np.argsort(selector.ranking_)
-        if selector.n_features_to_select is not None:
-            order = order[: selector.n_features_]
-        if selector.own_size_ is not None:
-            click.echo(f"Chosen size: the first {selector.own_size_:,} features.", err=True)
-        write_ranking(output, order, names, selector.scores_, storage_options)
+    table = open_input(paths, options, scratch=scratch)
+    names = table.feature_names
+    for name in {"include", "exclude"} & given.keys():  # a number that is nobody's name is a column
+        selector.set_params(**{name: [int(f) if f.isdecimal() and f not in names else f for f in given[name]]})
+    if dry_run:
+        click.echo(selector.dry_run(table))
+        return
+    check_writable(output, [*paths, options.get("labels")], storage_options)
+    selector.fit(table)
+    order = np.argsort(selector.ranking_)
+    if selector.n_features_to_select is not None:
+        order = order[: selector.n_features_]
+    if selector.own_size_ is not None:
+        click.echo(f"Chosen size: the first {selector.own_size_:,} features.", err=True)
+    write_ranking(output, order, names, selector.scores_, storage_options)

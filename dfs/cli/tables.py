@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from dfs.cli.inputs import input_options, opened_input, storage_option
+from dfs.cli.inputs import input_options, open_input, storage_option
 
 
 @click.command()
@@ -19,10 +19,9 @@ def ingest(files: tuple[str, ...], output: str, no_target: bool, options: dict[s
     Several files are appended as rows, with columns matched by name.
     """
     from dfs.ingestion import api
-    from dfs.ingestion.summary import summary
 
     store = api.ingest(files, output, need_target=not no_target, **options)
-    click.echo(f"Wrote {store.location}\n{summary(store)}", err=True)
+    click.echo(f"Wrote {store.location}\n{api.summary(store.contents(), store.n_missing)}", err=True)
 
 
 @click.command()
@@ -32,11 +31,13 @@ def ingest(files: tuple[str, ...], output: str, no_target: bool, options: dict[s
 def info(path: str, verify: bool, storage_options: dict[str, Any] | None) -> None:
     """Describe a store: its shape, targets and missing values, and what ingest left out."""
     from dfs.errors import some_of
-    from dfs.ingestion.summary import summary
+    from dfs.ingestion.api import summary
     from dfs.store.reader import open_store
 
     store = open_store(path, storage_options)
-    click.echo(f"{store.location}\n{summary(store)}\nFeatures: {some_of(store.feature_names)}")
+    click.echo(
+        f"{store.location}\n{summary(store.contents(), store.n_missing)}\nFeatures: {some_of(store.feature_names)}"
+    )
     if store.sample_ids is not None:
         click.echo(f"Samples: {some_of(store.sample_ids)}")
     if verify:
@@ -55,7 +56,7 @@ def info(path: str, verify: bool, storage_options: dict[str, Any] | None) -> Non
 @input_options
 def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str, options: dict[str, Any]) -> None:
     """Write the best features, best first, with the sample names, groups and targets."""
-    from dfs.ingestion.selection import selected
+    from dfs.ingestion.api import selected
     from dfs.store.export import export, output_format
     from dfs.store.locations import Location
     from dfs.store.outputs import check_harmless
@@ -68,7 +69,6 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
     if output_format(destination) == ".zarr":
         check_destination(destination)
     ranking = read_ranking(ranking_path, storage_options)
-    with opened_input(paths, options, need_target=False) as store:
-        contents = selected(store, ranking, k)
-        export(contents, destination)
+    contents = selected(open_input(paths, options, need_target=False), ranking, k)
+    export(contents, destination)
     click.echo(f"Wrote {contents.X.shape[0]:,} rows x {contents.X.shape[1]:,} features to {destination}", err=True)

@@ -50,6 +50,7 @@ class Dataset(RowData):
 
     source: Source
     schema: Schema = field(default_factory=Schema)
+    notes: tuple[str, ...] = ()  # what was assumed, joined, decoded or left out when it was opened
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows, without copying the features."""

@@ -1,5 +1,6 @@
 """A table of numbers, wherever it lives, from which tasks read pieces."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from dfs.errors import DfsError
-from dfs.numerics.geometry import Index, Shape, as_slice, compose
+from dfs.numerics.geometry import Index, Shape, as_slice, batches, compose
 
 if TYPE_CHECKING:
     import dask.array as da
 
+TILE_CELLS = 2**22  # how many values are handled at once when a table is streamed
 Block: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
 
 
@@ -41,10 +43,17 @@ class Source(ABC):
 
     shape: Shape
     dtype: np.dtype
+    n_stored: int | None = None  # the values that a sparse source holds, which a view estimates; None if dense
+    grain: Shape = (1, 1)  # the rows and columns that are decoded together, whatever is asked for
 
     @abstractmethod
     def piece(self, rows: Index, columns: Index) -> Piece:
         """Return some rows and columns, which may come in any order."""
+
+    def gather(self, columns: Sequence[int] | np.ndarray, rows: range | None = None) -> np.ndarray:
+        """Read some whole columns here and now, a run of rows at a time."""
+        runs = batches(rows or range(self.shape[0]), max(self.grain[0], TILE_CELLS // self.shape[1], 1))
+        return np.concatenate([self.piece(run, np.asarray(columns, np.intp)).load() for run in runs])
 
     @property
     def parts(self) -> Sequence["Source"]:
@@ -88,18 +97,34 @@ class Container(Source):
     array: Any
 
     def __post_init__(self) -> None:
-        if len(self.array.shape) != 2 or 0 in self.array.shape:
-            raise DfsError(f"X has shape {self.array.shape}; it must be a table of samples by features.")
+        if len(self.array.shape) != 2:
+            raise DfsError(f"X has shape {self.array.shape}. Reshape your data to two dimensions, samples by features.")
         self.shape, self.dtype = (int(self.array.shape[0]), int(self.array.shape[1])), np.dtype(self.array.dtype)
         if self.dtype.kind not in "biuf":
-            raise DfsError(f"X holds values of type {self.dtype}; features must be real numbers.")
+            cause = "Complex data not supported" if self.dtype.kind == "c" else f"X holds values of type {self.dtype}"
+            raise DfsError(f"{cause}; features must be real numbers.")
+        self.n_stored = self.array.nnz if sparse.issparse(self.array) else None
+        self.grain = getattr(self.array, "chunksize", None) or getattr(self.array, "chunks", None) or (1, 1)
 
 
 @dataclass(eq=False)
-class View(Source):
-    """Some rows and columns of another source."""
+class Derived(Source):
+    """A source that shows another."""
 
     base: Source
+
+    @property
+    def parts(self) -> Sequence[Source]:
+        return (self.base,)
+
+    def with_parts(self, parts: Sequence[Source]) -> Source:
+        return replace(self, base=parts[0])
+
+
+@dataclass(eq=False)
+class View(Derived):
+    """Some rows and columns of another source."""
+
     rows: Index | None
     columns: Index | None
 
@@ -109,14 +134,9 @@ class View(Source):
             n_rows if self.rows is None else len(self.rows),
             n_columns if self.columns is None else len(self.columns),
         )
-        self.dtype = self.base.dtype
-
-    @property
-    def parts(self) -> Sequence[Source]:
-        return (self.base,)
-
-    def with_parts(self, parts: Sequence[Source]) -> Source:
-        return replace(self, base=parts[0])
+        self.dtype, self.grain = self.base.dtype, self.base.grain
+        if self.base.n_stored is not None:
+            self.n_stored = self.base.n_stored * self.shape[0] * self.shape[1] // max(n_rows * n_columns, 1)
 
     def view(self, rows: Index | None = None, columns: Index | None = None) -> Source:
         # One view of the base, so that a task which is sent it is not sent every index of this one.
@@ -141,7 +161,9 @@ class Stacked(Source):
     def __init__(self, parts: Sequence[Source]) -> None:
         self._parts, self._starts = parts, np.cumsum([0, *(part.shape[0] for part in parts)])
         self.shape = (int(self._starts[-1]), parts[0].shape[1])
-        self.dtype = np.result_type(*{part.dtype for part in parts})
+        self.dtype, self.grain = np.result_type(*{part.dtype for part in parts}), parts[0].grain
+        if any(part.n_stored is not None for part in parts):
+            self.n_stored = sum(math.prod(part.shape) if part.n_stored is None else part.n_stored for part in parts)
 
     @property
     def parts(self) -> Sequence[Source]:
@@ -154,16 +176,19 @@ class Stacked(Source):
         rows = np.asarray(rows)
         part_of = np.searchsorted(self._starts, rows, side="right") - 1
         pieces = [self.parts[i].piece(rows[part_of == i] - self._starts[i], columns) for i in np.unique(part_of)]
-        return Piece(_stack, (pieces, np.argsort(np.argsort(part_of, kind="stable")), self.dtype))
+        if len(pieces) == 1 and self.n_stored is None and self.parts[part_of[0]].dtype == self.dtype:
+            return pieces[0]
+        order = np.argsort(np.argsort(part_of, kind="stable"))
+        return Piece(_stack, (pieces, order, self.dtype, self.n_stored is not None))
 
     def origin(self, row: int, column: int) -> tuple[int, int]:
         part = int(np.searchsorted(self._starts, row, side="right")) - 1
         return self.parts[part].origin(row - int(self._starts[part]), column)
 
 
-def _stack(pieces: list[Piece], order: np.ndarray, dtype: np.dtype) -> Block:
+def _stack(pieces: list[Piece], order: np.ndarray, dtype: np.dtype, is_sparse: bool) -> Block:
     blocks = [piece.as_stored() for piece in pieces]
-    if any(map(sparse.issparse, blocks)):
+    if is_sparse or any(map(sparse.issparse, blocks)):
         return sparse.vstack(list(map(sparse.csr_array, blocks)), "csr", dtype)[as_slice(order)]
     return np.vstack(blocks, dtype=dtype)[as_slice(order)]
 

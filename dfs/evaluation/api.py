@@ -115,7 +115,7 @@ def evaluate(
     wanted = {"y": y, "groups": groups, "rank_by": rank_by, "recordings": recordings, "split": split}
 
     with ExitStack() as cleanup:
-        study = open_study(tables, wanted, given_task, refit, storage_options, cleanup)
+        study = open_study(tables, wanted, given_task, refit, storage_options)
         target, n_features = study.data.target, study.data.source.shape[1]
         metric = _checked_metric(metric, target)
         model = make_learner(learner, learner_grid, target, seed)

@@ -1,7 +1,6 @@
 """All the rows of an evaluation, from one table or from several, checked against each other."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +11,14 @@ from dfs.data.dataset import Dataset, Schema
 from dfs.data.source import Source, Stacked
 from dfs.data.targets import MAX_IMPLIED_CLASSES, Target, numbered
 from dfs.errors import DfsError, some_of
-from dfs.evaluation.parts import VECTORS, Part, known_rows, labels_of, open_part
+from dfs.ingestion.opening import features_only, open_table
 from dfs.ingestion.targets import encode_target, infer_task
 from dfs.scoring.metrics import Scorer
+from dfs.store.contents import Contents
 from dfs.store.locations import StorageOptions
 
 TRAIN, DEV, TEST = "train", "dev", "test"
+_VECTORS = ("y", "groups", "rank_by", "recordings")
 _SPELLINGS = {"training": TRAIN, "devel": DEV, "development": DEV, "val": DEV, "validation": DEV, "testing": TEST}
 
 
@@ -66,25 +67,37 @@ def open_study(
     task: str | None,
     refit: bool,
     storage_options: StorageOptions,
-    cleanup: ExitStack,
 ) -> Study:
     """Open the table of each role. ``wanted`` describes the training table's rows, by values or by column names."""
     if wanted["split"] is not None and len(tables) > 1:
         raise DfsError("split already says which rows are for testing. Give either split, or test and dev.")
-    parts = {TRAIN: open_part(tables[TRAIN], wanted, task, storage_options, cleanup)}
+    parts = {TRAIN: _opened(tables[TRAIN], wanted, task, storage_options)}
     for role in [role for role in tables if role != TRAIN]:
         try:
             X, described = _unpacked(tables[role], wanted, is_ranked=refit and role == DEV)
-            parts[role] = open_part(X, described, parts[TRAIN].task, storage_options, cleanup)
-            parts[role].source = _aligned(parts[role], parts[TRAIN])
+            parts[role] = _opened(X, described, parts[TRAIN].task, storage_options)
+            parts[role].X = _aligned(parts[role], parts[TRAIN])
         except DfsError as error:
             raise DfsError(f"In {role}: {error}") from None
     return _joined(parts, (TRAIN, DEV) if refit else (TRAIN,))
 
 
+def _opened(X: Any, wanted: Mapping[str, Any], task: str | None, storage_options: StorageOptions) -> Contents:
+    part = features_only(open_table(X, wanted, task=task, storage_options=storage_options))
+    if "y" not in part.roles:
+        raise DfsError("There is no target to predict. Give y (--target): its values, or the name of its column.")
+    return part
+
+
+def _values(part: Contents, role: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    values = part.values_of(role)
+    assert values is not None
+    return values[rows].astype(str) if values.dtype == object else values[rows]
+
+
 def _unpacked(table: Any, wanted: Mapping[str, Any], is_ranked: bool) -> tuple[Any, dict[str, Any]]:
     """Return a held-out table and its vectors. Columns that were named for training are looked for here too."""
-    keys = ("X", *VECTORS[:-1])
+    keys = ("X", *_VECTORS)
     given = dict(zip(keys, table, strict=False)) if isinstance(table, tuple | list) else table
     given = dict(given) if isinstance(given, Mapping) else {"X": table}
     if "X" not in given or set(given) - set(keys):
@@ -100,42 +113,42 @@ def _unpacked(table: Any, wanted: Mapping[str, Any], is_ranked: bool) -> tuple[A
     return X, described
 
 
-def _aligned(part: Part, train: Part) -> Source:
+def _aligned(part: Contents, train: Contents) -> Source:
     """Return the part's features in the order of the training table's."""
-    if part.feature_names is None or train.feature_names is None:
-        if part.source.shape[1] != train.source.shape[1]:
+    if part.schema.names is None or train.schema.names is None:
+        if part.X.shape[1] != train.X.shape[1]:
             raise DfsError(
-                f"there are {part.source.shape[1]:,} features, but training has {train.source.shape[1]:,}. "
+                f"there are {part.X.shape[1]:,} features, but training has {train.X.shape[1]:,}. "
                 "Give both the same columns."
             )
-        return part.source
-    columns = pd.Index(part.feature_names).get_indexer(pd.Index(train.feature_names))
+        return part.X
+    columns = pd.Index(part.schema.names).get_indexer(pd.Index(train.schema.names))
     if (columns < 0).any():
         raise DfsError(
-            f"the training features {some_of(train.feature_names[columns < 0])} are missing. Give both the same "
+            f"the training features {some_of(train.schema.names[columns < 0])} are missing. Give both the same "
             "columns, or ingest the tables together and name a column of train, dev and test with split (--split)."
         )
-    return part.source.view(columns=None if np.array_equal(columns, range(part.source.shape[1])) else columns)
+    return part.X.view(columns=None if np.array_equal(columns, range(part.X.shape[1])) else columns)
 
 
-def _roles(part: Part, role: str) -> np.ndarray:
-    if "split" not in part.vectors:
-        return np.full(part.source.shape[0], role)
-    roles = pd.Series(part.vectors["split"]).astype(str).str.strip().str.lower().replace(_SPELLINGS)
+def _roles(part: Contents, role: str) -> np.ndarray:
+    if "split" not in part.roles:
+        return np.full(part.X.shape[0], role)
+    roles = pd.Series(_values(part, "split")).astype(str).str.strip().str.lower().replace(_SPELLINGS)
     if len(unknown := roles[~roles.isin([TRAIN, DEV, TEST])].unique()):
         raise DfsError(f"split holds {some_of(unknown)}. Mark every row as 'train', 'dev' or 'test'.")
     return roles.to_numpy(str)
 
 
-def _joined(parts: dict[str, Part], ranked_roles: tuple[str, ...]) -> Study:
+def _joined(parts: dict[str, Contents], ranked_roles: tuple[str, ...]) -> Study:
     train, notes = parts[TRAIN], []
     kept, role_runs = [], []
     for role, part in parts.items():
-        roles, usable = _roles(part, role), known_rows(part.vectors["y"])
-        if "rank_by" in train.vectors and (is_ranked := np.isin(roles, ranked_roles)).any():
-            if "rank_by" not in part.vectors:
+        roles, usable = _roles(part, role), part.complete("y")
+        if "rank_by" in train.roles and (is_ranked := np.isin(roles, ranked_roles)).any():
+            if "rank_by" not in part.roles:
                 raise DfsError(f"refit ranks on the {role} rows too, but they have no rank_by. Give it for them.")
-            usable = usable & (known_rows(part.vectors["rank_by"]) | ~is_ranked)
+            usable = usable & (part.complete("rank_by") | ~is_ranked)
         for needed in sorted({*np.unique(roles), role} - {*np.unique(roles[usable])}):
             raise DfsError(f"No {needed} row has a target. Give labelled rows for it.")
         if not usable.all():
@@ -145,16 +158,16 @@ def _joined(parts: dict[str, Part], ranked_roles: tuple[str, ...]) -> Study:
     selected = list(zip(parts.values(), kept, strict=True))
     roles = np.concatenate(role_runs)
 
-    target = _target([labels_of(part.vectors["y"], rows) for part, rows in selected], roles, train.task, notes)
-    rank_target = _rank_target(selected, np.isin(roles, ranked_roles)) if "rank_by" in train.vectors else target
+    target = _target([_values(part, "y", rows) for part, rows in selected], roles, train.task, notes)
+    rank_target = _rank_target(selected, np.isin(roles, ranked_roles)) if "rank_by" in train.roles else target
     groups, recordings = _codes("groups", selected), _codes("recordings", selected)
     if recordings is not None:
         groups = recordings if groups is None else groups
         recordings = numbered(3 * recordings + numbered(roles))  # none is pooled across train, dev and test
         _check_recordings(recordings, groups, target)
-    sources = [part.source.view(None if len(rows) == part.source.shape[0] else rows) for part, rows in selected]
+    sources = [part.X.view(None if len(rows) == part.X.shape[0] else rows) for part, rows in selected]
     source = Stacked(sources) if sources[1:] else sources[0]
-    data = Dataset(source=source, schema=Schema(train.feature_names), target=target, groups=groups)
+    data = Dataset(source=source, schema=Schema(train.schema.names), target=target, groups=groups)
     return Study(data, rank_target, roles, recordings, np.concatenate(kept), notes)
 
 
@@ -179,24 +192,24 @@ def _target(runs: list[np.ndarray], roles: np.ndarray, task: str | None, notes: 
     return target
 
 
-def _rank_target(selected: list[tuple[Part, np.ndarray]], is_ranked: np.ndarray) -> Target:
+def _rank_target(selected: list[tuple[Contents, np.ndarray]], is_ranked: np.ndarray) -> Target:
     masks = np.split(is_ranked, np.cumsum([len(rows) for _, rows in selected])[:-1])
-    runs = [labels_of(p.vectors["rank_by"], rows[m]) for (p, rows), m in zip(selected, masks, strict=True) if m.any()]
+    runs = [_values(p, "rank_by", rows[m]) for (p, rows), m in zip(selected, masks, strict=True) if m.any()]
     values = np.concatenate(runs)
     is_score = values.dtype.kind in "iuf" and len(np.unique(values)) > MAX_IMPLIED_CLASSES
     # Rows that no selector sees repeat a neighbour's value, so that the target stays aligned with the rows.
     return encode_target(values[np.cumsum(is_ranked) - 1], "regression" if is_score else "auto")
 
 
-def _codes(role: str, selected: list[tuple[Part, np.ndarray]]) -> np.ndarray | None:
+def _codes(role: str, selected: list[tuple[Contents, np.ndarray]]) -> np.ndarray | None:
     """Number the groups or recordings across tables. In a table without groups, each row stands alone."""
-    if role not in selected[0][0].vectors:
+    if role not in selected[0][0].roles:
         return None
     runs = []
     for i, (part, rows) in enumerate(selected):
-        if role == "recordings" and not (role in part.vectors and known_rows(part.vectors[role])[rows].all()):
+        if role == "recordings" and not (role in part.roles and part.complete(role)[rows].all()):
             raise DfsError("Some rows have no recording. To pool predictions, name one for every row of every table.")
-        labels = part.vectors[role][rows] if role in part.vectors else pd.MultiIndex.from_product([[i], rows])
+        labels = _values(part, role, rows) if role in part.roles else pd.MultiIndex.from_product([[i], rows])
         runs.append(np.asarray(labels, dtype=object))
     return numbered(np.concatenate(runs))
 

@@ -1,32 +1,23 @@
-"""From a file or an array to a store."""
+"""From a file or an array to a store, what a store holds in a few lines, and the part that a ranking selects."""
 
 import os
-import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dfs.data.targets import TASKS
-from dfs.errors import DfsError
-from dfs.ingestion.append import appended
-from dfs.ingestion.bookkeeping import leave_out_bookkeeping
-from dfs.ingestion.columns import Column, as_text, columns_of
-from dfs.ingestion.features import features_of
-from dfs.ingestion.formats import read_source
-from dfs.ingestion.names import matching
-from dfs.ingestion.outcomes import stored_groups, stored_target, tasks_of
-from dfs.ingestion.raw_table import RawTable
-from dfs.ingestion.request import Request
-from dfs.ingestion.roles import assign_roles, leave_out_copies, missing_target, name_rows
-from dfs.store.contents import Contents
+from dfs.data.dataset import Schema
+from dfs.errors import DfsError, readable_size, some_of
+from dfs.ingestion.opening import features_only, make_request, read_table, sources_of
+from dfs.store.contents import Contents, is_present
 from dfs.store.locations import Location, PathLike, StorageOptions
 from dfs.store.outputs import check_harmless
 from dfs.store.publish import check_destination
 from dfs.store.reader import Store
 from dfs.store.writer import write_store
+
+_MOST_SHOWN = 10
 
 
 def ingest(
@@ -89,116 +80,82 @@ def ingest(
     storage_options : dict
         Passed to fsspec for every URL.
     """
-    sources = _sources(source)
-    if task is not None and task not in TASKS:
-        raise DfsError(f"task is {task!r}; choose one of {', '.join(TASKS)}.")
-    if decimal not in (None, ".", ","):
-        raise DfsError(f"decimal is {decimal!r}; choose '.' or ','.")
     if target is not None and y is not None:
         raise DfsError("Both target and y are given. Give the target once.")
-    if isinstance(y, str) or not _could_be_names(target):
-        target, y = y, target
     if not isinstance(store, str | os.PathLike):
         raise DfsError(f"store is a {type(store).__name__}; give the path to write to, as in ingest(X, 'X.zarr', y=y).")
     location = Location.of(store, storage_options)
-    check_harmless(location, [each for each in (*sources, labels) if isinstance(each, str | os.PathLike)])
+    options = {
+        "labels": labels,
+        "drop": drop,
+        "transpose": transpose,
+        "task": task,
+        "feature_names": feature_names,
+        "categorical": categorical,
+        "header": header,
+        "key": key,
+        "encoding": encoding,
+        "decimal": decimal,
+        "need_target": need_target,
+        "storage_options": storage_options,
+        # Temporary files are as large as the store, so they go on its disk rather than in /tmp, which may be memory.
+        "scratch": os.path.dirname(location.path) if location.is_local else None,
+        "read_once": True,
+    }
+    columns = {"y": target if y is None else y, "groups": groups, "sample_ids": sample_ids}
+    request, given = make_request(columns, options)
+    check_harmless(location, [each for each in (*sources_of(source), labels) if isinstance(each, str | os.PathLike)])
     check_destination(location)
-    with ExitStack() as stack:
-        request = Request(
-            stack.enter_context(_scratch_folder(location)),
-            stack,
-            targets=_patterns(target),
-            groups=_patterns(groups) if isinstance(groups, str) else (),
-            ids=_patterns(sample_ids) if isinstance(sample_ids, str) else (),
-            drop=_patterns(drop),
-            categorical=_patterns(categorical),
-            transpose=transpose,
-            header=header,
-            key=key,
-            encoding=encoding,
-            decimal=decimal,
-            storage_options=storage_options,
+    with request.open_files:
+        return write_store(features_only(read_table(source, request, given)), location)
+
+
+def summary(table: Contents, n_missing: int | None = None) -> str:
+    """Describe the shape, the targets, the missing values and whatever was left out or assumed."""
+    (n_rows, n_features), dtype, targets = table.X.shape, table.X.dtype, list(table.targets)
+    size = readable_size(n_rows * n_features * dtype.itemsize)
+    lines = [f"{n_rows:,} rows x {n_features:,} features ({dtype}, {size})"]
+    if table.task is not None and len(targets) > 1:
+        lines.append(f"{len(targets):,} targets, used jointly: {some_of(targets)}")
+    else:
+        lines += [_describe_target(table, name) for name in targets[:_MOST_SHOWN]] or ["No target"]
+    if targets and (n_unlabelled := np.count_nonzero(~table.complete("y"))):
+        lines.append(f"Rows without a target: {n_unlabelled:,} (stored, and left out of a fit)")
+    if table.groups is not None:
+        lines.append(f"Groups: {len(set(table.groups[is_present(table.groups)].tolist())):,}")
+    if n_missing is not None:
+        lines.append(f"Missing values: {n_missing:,}" + " (each counts as its column's mean)" * bool(n_missing))
+    return "\n".join(lines + table.notes)
+
+
+def _describe_target(table: Contents, name: str) -> str:
+    values, task = table.columns[name][is_present(table.columns[name])], table.target_tasks[name]
+    if not len(values):
+        return f"Target {name!r}: no values"
+    if task != "classification":
+        return f"Target {name!r}: {task or 'classes or a score'}, from {values.min():g} to {values.max():g}"
+    classes, counts = np.unique(values, return_counts=True)
+    texts = [f"{each:g}" if isinstance(each, float) else str(each) for each in classes[:_MOST_SHOWN].tolist()]
+    shown = ", ".join(f"{text} ({count:,})" for text, count in zip(texts, counts, strict=False))
+    return f"Target {name!r}: classification, {len(classes):,} classes: {shown}" + ", ..." * (
+        len(classes) > _MOST_SHOWN
+    )
+
+
+def selected(table: Contents, ranking: list[str], k: int | None) -> Contents:
+    """Return the best ``k`` features, best first, or all that are ranked, with everything known about the rows.
+
+    Features are found by name, so a ranking made on training data also fits test data in another column order.
+    """
+    columns = {name: column for column, name in enumerate(table.feature_names.tolist())}
+    if absent := [name for name in ranking if name not in columns]:
+        raise DfsError(
+            f"The ranking belongs to other data: the input has no feature {some_of(absent)}. Rank this input, or read "
+            "it with the options that the ranking was made with."
         )
-        data = appended([_read_data(each, feature_names, request) for each in sources])
-        if _are_labels(target, data):
-            y, request = target, replace(request, targets=())
-        if sample_ids is not None and not request.ids:
-            data.sample_ids = _vector(sample_ids, data, "sample_ids")[1].texts()
-        labels_request = replace(request, is_labels=True, transpose=False, header=None, key=None)
-        label_table = None if labels is None else read_source(labels, labels_request)
-        roles = assign_roles(data, label_table, request, default_target=y is None)
-        if y is not None:
-            roles.targets = columns_of(y, data.n_rows, "y")
-        if groups is not None and not request.groups:
-            roles.groups = dict([_vector(groups, data, "groups")])
-        leave_out_copies(data, [y, groups, sample_ids])
-        X, names = features_of(data, roles.taken)
-        if not roles.targets and (isinstance(sources[0], str | os.PathLike) if need_target is None else need_target):
-            raise missing_target(data)
-
-        if task in (None, "auto") and list(roles.targets) == data.default_targets:
-            task = data.default_task
-        joint, tasks = tasks_of(roles.targets, task, must_decide=need_target is not False)
-        targets = {name: stored_target(column, tasks[name]) for name, column in roles.targets.items()}
-        contents = Contents(X, names, targets, tasks, joint, data.sample_ids, notes=data.notes)
-        for name, column in roles.groups.items():
-            contents.groups_name, contents.groups = name, stored_groups(column)
-        return write_store(contents, location)
-
-
-def _sources(source: Any) -> list[Any]:
-    if not isinstance(source, list | tuple):
-        return [source]
-    if not source:
-        raise DfsError("There is nothing to ingest: the list of sources is empty.")
-    is_one_row = not isinstance(source[0], str | os.PathLike) and len(getattr(source[0], "shape", [0])) == 1
-    return [source] if is_one_row else list(source)
-
-
-def _could_be_names(target: Any) -> bool:
-    is_list = isinstance(target, list | tuple)
-    return (
-        target is None or isinstance(target, str | int) or (is_list and all(isinstance(name, str) for name in target))
-    )
-
-
-def _are_labels(target: Any, data: RawTable) -> bool:
-    """Tell a list of text labels from a list of column names."""
-    return (
-        isinstance(target, list | tuple) and len(target) == data.n_rows > 1 and not matching(target[:2], data.all_names)
-    )
-
-
-def _patterns(names: Any) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | int) else names)))
-
-
-def _scratch_folder(location: Location) -> tempfile.TemporaryDirectory[str]:
-    """Temporary files are as large as the store, so they go on its disk rather than in /tmp, which may be memory."""
-    parent = os.path.dirname(location.path) if location.is_local else None
-    with location.explaining("write"):
-        if parent:
-            os.makedirs(parent, exist_ok=True)
-        return tempfile.TemporaryDirectory(prefix="dfs-scratch-", dir=parent)
-
-
-def _read_data(source: Any, feature_names: Sequence[str] | None, request: Request) -> RawTable:
-    table = read_source(source, request)
-    if not table.n_rows:
-        raise DfsError(f"{table.source} has no rows of data.")
-    if feature_names is not None:
-        if len(feature_names) != len(table.names):
-            raise DfsError(f"feature_names has {len(feature_names):,} names for {len(table.names):,} columns.")
-        table.names = [as_text(name) for name in feature_names]
-    name_rows(table, request)
-    leave_out_bookkeeping(table, request)
-    return table
-
-
-def _vector(values: Any, data: RawTable, what: str) -> tuple[str, Column]:
-    columns = columns_of(values, data.n_rows, what)
-    if len(columns) != 1:
-        raise DfsError(f"{what} has shape {np.shape(values)}; give one value per sample.")
-    return columns.popitem()
+    if not ranking or (k or 0) > len(ranking):
+        raise DfsError(
+            f"The ranking lists only {len(ranking):,} features. Select fewer, or rank again with a larger -k."
+        )
+    X = table.X.view(columns=np.array([columns[name] for name in ranking[:k]]))
+    return replace(table, X=X, schema=Schema(np.array(ranking[:k], object)), notes=[])

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
+from scipy import sparse
 
+from dfs.data.targets import Task
 from dfs.errors import DfsError
-from dfs.ingestion.names import fold
-from dfs.store.reader import is_present
+from dfs.ingestion.request import fold
+from dfs.store.contents import is_present
 
 NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
@@ -56,34 +59,42 @@ class Levels:
 class Column:
     """One value per row: numbers with NaN, or text objects with empty text, where it is missing.
 
-    ``untyped`` marks numbers from a text file, and ``integer`` those of an integer type, even if now held as floats.
+    ``task`` is what its source says of it as a target. ``untyped`` marks numbers from a text file, ``integer`` those
+    of an integer type, even if now held as floats, and ``dated`` text that was dates.
     """
 
     values: np.ndarray
-    declared: bool = False
+    task: Task | None = None
     untyped: bool = False
     integer: bool = False
+    dated: bool = False
 
     @classmethod
     def of(cls, vector: Any) -> Self:
         """Convert a list, array or series."""
-        import pandas as pd
-
         declared = str(getattr(vector, "dtype", "")).lower().startswith(("categor", "enum"))
-        values = np.asarray(vector, dtype=object if isinstance(vector, list | tuple) else None)
+        task: Task | None = "classification" if declared else None
+        values = _as_array(vector)
         if values.dtype.kind in "biuf":
-            return cls(values, declared, integer=values.dtype.kind != "f")
+            return cls(values, task, integer=values.dtype.kind != "f")
         if values.dtype.kind == "c":
             raise DfsError("Complex data not supported: targets and groups must hold classes or real numbers.")
-        values = values.astype(object)
-        missing = pd.isna(values)
-        kind = pd.api.types.infer_dtype(values[~missing])
+        import pandas as pd
+
+        codes, distinct = pd.factorize(values if values.dtype.kind in "mM" else values.astype(object))
+        kind = pd.api.types.infer_dtype(distinct)
+        if kind.startswith("timedelta"):
+            return cls(np.append(pd.to_timedelta(distinct).total_seconds(), np.nan)[codes], task)
         if kind not in NUMERIC_OBJECTS:
-            return cls(np.where(missing, "", np.array([as_text(value) for value in values], dtype=object)), declared)
+            return cls(np.array([*map(as_text, distinct), ""], object)[codes], task, dated=kind.startswith("date"))
         integer = kind in ("integer", "boolean")
-        exact = integer and not missing.any()
-        numbers = np.array(values.tolist()) if exact else np.where(missing, np.nan, values).astype(np.float64)
-        return cls(numbers, declared, integer=integer)
+        exact = integer and codes.min() >= 0
+        numbers = np.array(distinct.tolist()) if exact else np.append(distinct, np.nan).astype(np.float64)
+        return cls(numbers[codes], task, integer=integer)
+
+    @classmethod
+    def of_text(cls, texts: np.ndarray, declared: bool) -> Self:
+        return cls(texts, "classification" if declared else None)
 
     @classmethod
     def joined(cls, parts: Sequence["Column"]) -> "Column":
@@ -109,20 +120,38 @@ class Column:
         )
 
 
-def columns_of(vectors: Any, n_rows: int, what: str) -> dict[str, Column]:
+def is_frame(table: Any) -> bool:
+    """Tell whether something is a frame of any library, lazy or not."""
+    if nw.dependencies.is_pandas_dataframe(table) or nw.dependencies.is_dask_dataframe(table):
+        return True  # without a look at each of its names
+    return isinstance(nw.from_native(table, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def _as_array(values: Any) -> np.ndarray:
+    # As objects, missing values stay missing; NumPy would spell out a NaN among text, and drop a mask.
+    if isinstance(values, list | tuple | np.ma.MaskedArray):
+        return np.array(values.tolist() if isinstance(values, np.ndarray) else values, object)
+    return np.asarray(values.toarray() if sparse.issparse(values) else values)
+
+
+def columns_of(vectors: Any, n_rows: int | None, what: str) -> dict[str, Column]:
     """Convert an argument such as ``y``, of one or several columns, naming them after it if they have no names."""
-    vectors = vectors.compute() if hasattr(vectors, "compute") else vectors
-    vectors = vectors.toarray() if hasattr(vectors, "toarray") else vectors
-    if hasattr(vectors, "columns"):
-        named = {str(name): vectors[name] for name in vectors.columns}
-    elif np.ndim(vectors) == 1:
+    vectors = vectors.compute() if hasattr(vectors, "__dask_graph__") else vectors
+    if is_frame(vectors):
+        frame = nw.from_native(vectors).lazy().collect()
+        named = {str(name): frame.get_column(name).to_native() for name in frame.columns}
+    elif (array := _as_array(vectors)).ndim == 1:
         name = getattr(vectors, "name", None)
         named = {name if name and isinstance(name, str) and "/" not in name else what: vectors}
-    elif np.ndim(vectors) == 2:
-        array = np.asarray(vectors)
+    elif array.ndim == 2 and array.size:
         named = {f"{what}{position}" if array.shape[1] > 1 else what: each for position, each in enumerate(array.T)}
     else:
-        raise DfsError(f"{what} has shape {np.shape(vectors)}; give one value, or one row of values, per sample.")
-    if np.shape(vectors)[0] != n_rows:
-        raise DfsError(f"{what} has {np.shape(vectors)[0]:,} rows, but the data has {n_rows:,}; they must be equal.")
-    return {name: Column.of(vector) for name, vector in named.items()}
+        raise DfsError(f"{what} has shape {array.shape}; give one value, or one row of values, per sample.")
+    columns = {name: Column.of(vector) for name, vector in named.items()}
+    for length in {len(column.values) for column in columns.values()} - {n_rows} if n_rows else ():
+        raise DfsError(f"X has {n_rows:,} rows but {what} has {length:,}: inconsistent numbers of samples.")
+    return columns
+
+
+def library_of(container: object) -> str:
+    return type(container).__module__.partition(".")[0]

@@ -3,18 +3,21 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from dfs.data.arrays import plain_array
 from dfs.errors import DfsError
+from dfs.ingestion.columns import is_frame, library_of
 from dfs.ingestion.raw_table import RawTable
-from dfs.ingestion.readers.arrays import read_array, read_store, read_zarr
+from dfs.ingestion.readers.arrays import read_array, read_contents, read_zarr
 from dfs.ingestion.request import Request
 from dfs.ingestion.text_file import TextFile
+from dfs.store.contents import Contents
 from dfs.store.locations import Location, PathLike
-from dfs.store.reader import UNFINISHED, Store, is_store, open_store
 
 # Readers are imported on use, because their libraries are slow to load or optional.
 _BINARY_READERS = {
@@ -23,38 +26,58 @@ _BINARY_READERS = {
     ".mat": "arrays.read_mat",
     **dict.fromkeys((".parquet", ".pq"), "frames.read_parquet"),
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".h5ad"), "hdf5.read_hdf5"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "excel.read_excel"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "delimited.read_excel"),
 }
 _REFUSED = {
     **dict.fromkeys((".pkl", ".pickle", ".joblib"), "is a pickle, which dfs never loads. Save it as Parquet or .npz"),
     ".xls": "is in Excel's old format. Save it as .xlsx",
     ".zip": "is an archive. Unpack it",
 }
+_LAZY = ("zarr", "h5py", "dask", "dask_expr", "dfs")
 _PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine"}
 _SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
 
 
 def read_source(source: Any, request: Request) -> RawTable:
     """Read a path, a URL or a container in memory."""
-    if isinstance(source, Store):
-        return read_store(source, request)
+    name = "the labels" if request.is_labels else "the data"
+    if isinstance(source, Contents):
+        return read_contents(source, name, request)
+    if library_of(source) == "dfs" and hasattr(source, "contents"):  # A store. Its module is slow to import.
+        return read_contents(source.contents(), str(source.location), request)
     if isinstance(source, str | os.PathLike):
         return _read_path(source, request)
-    name = "the labels" if request.is_labels else "the data"
-    if hasattr(source, "dims") and hasattr(source, "data"):  # xarray
-        source = source.data
-    if isinstance(source, list | tuple):
-        source = np.array(source, dtype=object)
-    if isinstance(source, dict) or (isinstance(source, np.ndarray) and source.dtype.kind in "OV"):
-        import pandas as pd
-
-        plain = isinstance(source, np.ndarray) and not source.dtype.names
-        source = pd.DataFrame(source).add_prefix("x" if plain else "")
-    if hasattr(source, "collect_batches") or hasattr(source, "columns"):
+    source = unwrapped(source)
+    if is_frame(source):
         return _reader("frames.read_frame")(source, name, request)
+    if isinstance(source, list | tuple) or (hasattr(source, "__array__") and library_of(source) not in _LAZY):
+        source = _as_numpy(source, request)
+    is_records = isinstance(source, np.ndarray) and source.dtype.kind in "OV"
+    if is_records or (isinstance(source, dict) and library_of(source) != "scipy"):
+        return _reader("frames.read_records")(source, name, request)
     if not (hasattr(source, "shape") and hasattr(source, "dtype")):
-        raise DfsError(f"Cannot ingest a {type(source).__name__}. Give a path, an array, a sparse matrix or a frame.")
+        raise DfsError(f"Cannot read a {type(source).__name__}. Give a path, an array, a sparse matrix or a frame.")
     return read_array(source, name, request)
+
+
+def unwrapped(X: Any) -> Any:
+    """Return an xarray's Dask array if it has one, a masked array with NaN for its mask, and anything else as it is."""
+    if library_of(X) == "xarray" and X.chunks and hasattr(X, "data"):
+        return X.data
+    return plain_array(X) if isinstance(X, np.ma.MaskedArray) else X
+
+
+def is_lazy(X: Any) -> bool:
+    """Return whether ``X`` is a store, or another container that must not be loaded whole."""
+    return isinstance(X, str | os.PathLike) or library_of(X) in _LAZY
+
+
+def _as_numpy(source: Any, request: Request) -> np.ndarray:
+    array = np.array(source, object) if isinstance(source, list | tuple) else np.asanyarray(source)
+    if array.dtype.kind in "OU" and not request.read_once:
+        with suppress(ValueError):  # It holds text, and is read as a frame.
+            return array.astype(np.float64)
+    return array.astype(object) if array.dtype.kind == "U" else array
 
 
 def _reader(name: str) -> Any:
@@ -93,8 +116,10 @@ def _read_path(path: PathLike, request: Request) -> RawTable:
 
 
 def _read_folder(location: Location, request: Request) -> RawTable:
+    from dfs.store.reader import UNFINISHED, is_store, open_store
+
     if is_store(location.path, location.options) or location.fs.exists((location / UNFINISHED).path):
-        return read_store(open_store(location.path, location.options), request)
+        return read_contents(open_store(location.path, location.options).contents(), str(location), request)
     if not any(location.fs.exists((location / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):
         raise DfsError(f"{location} is a folder, but not a store. Name the files in it, as in {location}/*.csv.")
     try:

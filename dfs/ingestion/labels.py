@@ -7,9 +7,8 @@ import numpy as np
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
-from dfs.ingestion.names import fold, matching
 from dfs.ingestion.raw_table import RawTable
-from dfs.ingestion.request import Request
+from dfs.ingestion.request import Request, fold, matching
 
 _SUFFIXES = re.compile(r"(\.(wav|flac|mp[34]|ogg|opus|m4a|aiff?|sph|avi|png|jpe?g|tiff?|cel|bam|[ct]sv|txt|arff|gz))+$")
 _Parts = tuple[str, ...]

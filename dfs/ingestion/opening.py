@@ -1,106 +1,46 @@
-"""Features with their target, groups and weights, whichever container they came in."""
+"""The one way in. `open_table` reads any input, for fits, evaluations, ingest and the commands alike."""
 
-import logging
 import os
-from collections import Counter
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dfs.data.arrays import ArraySource, DaskSource, plain_array
+from dfs.data.arrays import ArraySource
 from dfs.data.dataset import Dataset, Schema
+from dfs.data.derived import remapped
 from dfs.data.source import Source
+from dfs.data.targets import TASKS
 from dfs.errors import DfsError, some_of
-from dfs.ingestion.targets import encode_target
-
-logger = logging.getLogger(__name__)
-
-
-def _library(X: Any) -> str:
-    return type(X).__module__.partition(".")[0]
-
-
-def unwrapped(X: Any) -> Any:
-    """Return an xarray's Dask array if it has one, a masked array with NaN for its mask, and anything else as it is."""
-    if _library(X) == "xarray" and X.chunks and hasattr(X, "data"):
-        return X.data
-    return plain_array(X) if isinstance(X, np.ma.MaskedArray) else X
+from dfs.ingestion import limits
+from dfs.ingestion.columns import Column, as_text
+from dfs.ingestion.formats import read_source
+from dfs.ingestion.guesses import features_of, leave_out_bookkeeping
+from dfs.ingestion.raw_table import RawTable
+from dfs.ingestion.request import Request, matching, refuse_repeats
+from dfs.ingestion.reshaping import appended
+from dfs.ingestion.roles import SEVERAL, assign_roles, missing_target, name_rows
+from dfs.ingestion.targets import encode_target, stored_groups, stored_target, tasks_of
+from dfs.parameters import check_choice
+from dfs.store.contents import Contents
+from dfs.store.locations import Location, StorageOptions
 
 
-def is_lazy(X: Any) -> bool:
-    """Return whether ``X`` is a store, or another container that must not be loaded whole."""
-    return isinstance(X, str | os.PathLike) or _library(X) in ("zarr", "dask", "dask_expr", "dfs")
+def open_table(X: Any, columns: Mapping[str, Any] | None = None, **options: Any) -> Contents:
+    """Open a container, a store, a file, a list of these, or a table that is already open.
 
-
-def open_features(X: Any, storage_options: dict[str, Any] | None = None) -> tuple[Source, np.ndarray | None, Any]:
-    """Return ``X`` as a source, its feature names if it has any, and the store if it is one."""
-    if isinstance(X, Source):
-        return X, None, None
-    X = unwrapped(X)
-    names = _column_names(X)
-    if not is_lazy(X):
-        return ArraySource(_in_memory(X)), names, None
-    if _library(X).startswith("dask"):
-        if hasattr(X, "columns"):
-            X = X.astype(np.float32 if (X.dtypes == np.float32).all() else np.float64).to_dask_array(lengths=True)
-        if type(X._meta) is not np.ndarray:  # masked or sparse chunks
-            X = X.map_blocks(plain_array, meta=plain_array(X._meta))
-        return DaskSource(X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X), names, None
-
-    from dfs.store import chunks
-    from dfs.store.reader import Store, is_store, open_store
-    from dfs.store.source import ZarrSource
-
-    if isinstance(X, str | os.PathLike):
-        X = open_store(X, storage_options) if is_store(X, storage_options) else chunks.open_array(X, storage_options)
-    if isinstance(X, Store):
-        return ZarrSource(X.X), np.asarray(X.feature_names, dtype=object), X
-    if not chunks.is_zarr_array(X):
-        raise DfsError(f"X is a {type(X).__name__}. Pass a store's path, or one 2-D zarr array.")
-    return ZarrSource(chunks.checked(X)), None, None
-
-
-def _column_names(X: Any) -> np.ndarray | None:
-    if not hasattr(X, "columns"):
-        return None
-    names = np.asarray(X.columns, object).tolist()
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DfsError(f"Several columns are named {some_of(repeated)}. Give each column a name of its own.")
-    if text := [
-        name for name, dtype in zip(names, np.asarray(X.dtypes, object), strict=True) if not _is_numeric(dtype)
-    ]:
-        raise DfsError(
-            f"Columns {some_of(text)} are not numeric. Drop them, or build a store with dfs.ingest, which turns "
-            "categories into indicator columns."
-        )
-    return np.array(names, dtype=object) if all(isinstance(name, str) for name in names) else None
-
-
-def _is_numeric(dtype: Any) -> bool:
-    if hasattr(dtype, "is_numeric"):  # polars
-        return dtype.is_numeric() or str(dtype) in ("Boolean", "Null")
-    return dtype.kind in "biufc" or str(dtype) == "object"
-
-
-def _converts_directly(dtype: Any) -> bool:
-    """scikit-learn fails on objects that include pandas.NA, and on sparse columns whose gaps are not zeros."""
-    return str(dtype) != "object" and getattr(dtype, "fill_value", 0) == 0
-
-
-def _in_memory(X: Any) -> Any:
-    from sklearn.utils import check_array
-
-    if _library(X) == "pandas" and X.ndim == 2 and (dtypes := set(X.dtypes.tolist())):
-        if not all(map(_converts_directly, dtypes)):
-            X = X.apply(lambda column: column.to_numpy(np.float64, na_value=np.nan))
-        elif all(isinstance(dtype, np.dtype) for dtype in dtypes):
-            X = X.to_numpy(np.result_type(*dtypes))  # scikit-learn would examine every column, several times
-    if isinstance(X, np.memmap):
-        return X
-    X = check_array(X, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")
-    if isinstance(X, np.ndarray):
-        return X.astype(np.float64) if X.dtype == object else X
-    return X.tocsc() if X.shape[1] > X.shape[0] else X.tocsr()  # tasks slice the longer axis
+    ``columns`` gives each role, such as "y" or "groups", as values or as the names of columns of ``X``. The
+    ``options`` are the fields of `Request`. Temporary files last as long as the features are referred to.
+    """
+    request, given = make_request(columns or {}, options)
+    with request.open_files as open_files:
+        contents = read_table(X, request, given)
+        if not all(isinstance(leaf, ArraySource) or leaf.shared() for leaf in _leaves(contents.X)):
+            contents.X = _copied(contents, request)
+        weakref.finalize(_leaves(contents.X)[0], open_files.pop_all().close)
+    return contents
 
 
 def open_dataset(
@@ -110,62 +50,158 @@ def open_dataset(
     groups: Any = None,
     sample_weight: Any = None,
     task: str = "auto",
-    storage_options: dict[str, Any] | None = None,
+    storage_options: StorageOptions = None,
 ) -> Dataset:
-    """Validate a fit's inputs. Rows without a target in a store, and rows of zero weight, are left out."""
+    """Validate a fit's inputs. Rows that lack the table's own target, and rows of zero weight, are left out."""
     if isinstance(X, Dataset):
         return X
-    source, names, store = open_features(X, storage_options)
-    n_rows = source.shape[0]
-    keep = np.ones(n_rows, bool)
-    if store is not None and groups is None:
-        groups = store.groups
-    if y is None and store is not None and store.y is not None:
-        keep, task = store.labelled.copy(), store.task if task == "auto" else task
-        if unlabelled := n_rows - keep.sum():
-            logger.info("%s rows have no target and are left out.", f"{unlabelled:,}")
-        y = store.y
-    elif y is None:
-        hint = " This store has no target: ingest it again with one, or pass y." if store is not None else ""
-        raise DfsError(f"This estimator requires y to be passed, but the target y is None.{hint}")
-    else:
-        y = y.compute() if hasattr(y, "compute") else y
-        y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
-        _check_length("y", len(y) if isinstance(y, list | tuple) else (*y.shape, 1)[0], n_rows)
-    if groups is not None:
-        groups = np.asarray(groups)
-        _check_length("groups", len(groups), n_rows)
-    weights = None if sample_weight is None else _check_weights(sample_weight, n_rows)
-    if weights is not None:
-        keep &= weights > 0
-    if not keep.any():
+    columns = {"y": y, "groups": groups, "sample_weight": sample_weight}
+    table = open_table(X, columns, task=task, storage_options=storage_options)
+    if (targets := table.values_of("y")) is None:
+        raise DfsError("This estimator requires y to be passed, but the target y is None, and X has no target.")
+    usable, notes = table.complete("y"), list(table.notes)
+    if (weights := table.values_of("sample_weight")) is not None:
+        if weights.dtype == object or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DfsError("sample_weight must be finite and not negative.")
+        usable |= weights == 0
+    if not usable.all():
+        if y is not None and not _are_names("y", y):
+            raise DfsError(f"y is NaN or missing in row {usable.argmin()} (counting from 0). Leave it out of X and y.")
+        notes.append(f"{np.count_nonzero(~usable):,} rows have no target and are left out")
+    rows = np.flatnonzero(usable if weights is None else usable & (weights > 0))
+    if not len(rows):
         raise DfsError("No row has both a target and a weight above zero, so there is nothing to fit.")
-
-    rows = None if keep.all() else np.flatnonzero(keep)
-    if groups is not None:
-        groups = groups[keep]
     if weights is not None:
-        weights = weights[keep] / min(1.0, weights[keep].mean())
-        weights = None if (weights == 1).all() else weights
+        weights = weights[rows].astype(np.float64) / min(1.0, weights[rows].mean(dtype=np.float64))
     return Dataset(
-        source=source.view(rows),
-        schema=Schema(names),
-        target=encode_target(y, task, rows),
-        groups=groups,
-        weights=weights,
+        source=table.X.view(None if len(rows) == len(usable) else rows),
+        schema=table.schema,
+        notes=tuple(notes),
+        target=encode_target(targets[rows], table.task),
+        groups=None if table.groups is None else table.groups[rows],
+        weights=None if weights is None or (weights == 1).all() else weights,
     )
 
 
-def _check_length(name: str, length: int, n_rows: int) -> None:
-    if length != n_rows:
-        raise DfsError(f"X has {n_rows:,} rows but {name} has {length:,}: inconsistent numbers of samples.")
+def open_features(X: Any, storage_options: StorageOptions = None) -> tuple[Source, np.ndarray | None]:
+    """Return the features of ``X`` alone, and their names if they have any."""
+    table = open_table(X, storage_options=storage_options, need_target=False)
+    return table.X, table.schema.names
 
 
-def _check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.ndim != 1:
-        raise DfsError(f"sample_weight has shape {weights.shape}; give one weight per row.")
-    _check_length("sample_weight", len(weights), n_rows)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise DfsError("sample_weight must be finite and not negative.")
-    return weights
+def make_request(columns: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[Request, dict[str, Any]]:
+    """Return the checked options with the columns that are given by name, and the columns given as values."""
+    options = {name: value for name, value in options.items() if value is not None}
+    check_choice("task", options.get("task", "auto"), *TASKS)
+    check_choice("decimal", options.get("decimal", "."), ".", ",")
+    options |= {name: _patterns(options[name]) for name in ("drop", "categorical") if name in options}
+    named = {role: _patterns(value) for role, value in columns.items() if _are_names(role, value)}
+    given = {role: value for role, value in columns.items() if value is not None and role not in named}
+    return Request({role: names for role, names in named.items() if names}, **options), given
+
+
+def _are_names(role: str, value: Any) -> bool:
+    if role in SEVERAL and isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+        return len(set(value)) == len(value)  # labels repeat
+    return isinstance(value, str | int)
+
+
+def _patterns(names: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | int) else names)))
+
+
+def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
+    """Read the input and give its columns their roles. The features may depend on the request's open files."""
+    sources = sources_of(X)
+    data = appended([_read_data(each, request) for each in sources])
+    for role, names in request.named.items():
+        if len(names) == data.n_rows > 1 and not matching(names[:2], data.all_names):  # labels that happen to differ
+            given = given | {role: list(names)}
+    request = replace(request, named={role: names for role, names in request.named.items() if role not in given})
+    labels_request = replace(request, is_labels=True, read_once=True, transpose=False, header=None, key=None)
+    labels = None if request.labels is None else read_source(request.labels, labels_request)
+    roles = assign_roles(data, labels, request, given)
+    contents = Contents(*features_of(data, roles.taken), sample_ids=data.sample_ids, notes=data.notes)
+
+    targets = roles.columns.get("y", {})
+    is_file = isinstance(sources[0], str | os.PathLike)
+    if not targets and (is_file if request.need_target is None else request.need_target):
+        raise missing_target(data)
+    contents.task, tasks = tasks_of(targets, request.task, must_decide=request.need_target is not False)
+    held: dict[str, Column] = {}
+    for role, columns in sorted(roles.columns.items(), key=lambda item: item[0] != "y"):
+        for name, column in columns.items():
+            while held.setdefault(name, column) is not column:  # another role's values came under the same name
+                name += "_"
+            contents.roles.setdefault(role, []).append(name)
+            if role == "y":
+                contents.columns[name], contents.target_tasks[name] = stored_target(column, tasks[name]), tasks[name]
+            else:
+                contents.columns.setdefault(name, stored_groups(column) if role == "groups" else column.values)
+    contents.columns |= {name: column.values for name, column in data.vectors.items() if name not in held}
+    return contents
+
+
+def sources_of(X: Any) -> list[Any]:
+    """Tell a list of tables from a list of rows."""
+    if not isinstance(X, list | tuple):
+        return [X]
+    if not X:
+        raise DfsError("There is nothing to read: the list of sources is empty.")
+    is_one_row = not isinstance(X[0], str | os.PathLike) and len(getattr(X[0], "shape", [0])) < 2
+    return [X] if is_one_row else list(X)
+
+
+def _read_data(source: Any, request: Request) -> RawTable:
+    table = read_source(source, request)
+    if not table.n_rows:
+        raise DfsError(f"{table.source} has no rows of data.")
+    if not table.names:
+        raise DfsError(f"X has 0 feature(s) (shape={table.values.shape}) while a minimum of 1 is required.")
+    if (names := request.feature_names) is not None:
+        if len(names) != len(table.names):
+            raise DfsError(f"feature_names has {len(names):,} names for {len(table.names):,} columns.")
+        table.names, table.named = list(map(as_text, names)), True
+    if request.read_once or isinstance(source, str | os.PathLike):
+        limits.check_shape(table.source, len(table.names), table.n_rows)
+    name_rows(table, request)
+    leave_out_bookkeeping(table, request)
+    return table
+
+
+def _leaves(source: Source) -> list[Source]:
+    return [leaf for part in source.parts for leaf in _leaves(part)] or [source]
+
+
+def _copied(contents: Contents, request: Request) -> Source:
+    """Return the features in a temporary store, which tasks read far faster than a reader's own files."""
+    from dfs.store.writer import write_store
+
+    features = Contents(contents.X, Schema(contents.schema.names))
+    return write_store(features, Location.of(request.scratch_file(), None)).contents().X
+
+
+def features_only(contents: Contents) -> Contents:
+    """Return a table without the columns that are passed over, and with indicators for its categories."""
+    schema, notes = contents.schema, list(contents.notes)
+    if schema.names is not None:
+        refuse_repeats(np.delete(schema.names, list(schema.passed_over)).tolist(), "The table")
+    if not schema.levels and not schema.passed_over:
+        return contents
+    names: list[str] = []
+    columns, lookups, all_names = [], {}, contents.feature_names
+    for column in np.delete(np.arange(len(all_names)), list(schema.passed_over)).tolist():
+        if column not in schema.levels:
+            names.append(all_names[column])
+            columns.append(column)
+            continue
+        levels: Sequence[str] = schema.levels[column].tolist()
+        # With one category, as in market baskets, absence is the other. With two, one indicator says everything.
+        for code in range(len(levels) == 2, len(levels)):
+            lookups[len(names)] = np.append(np.arange(len(levels)) == code, 0 if len(levels) == 1 else np.nan)
+            names.append(f"{all_names[column]}={levels[code]}")
+            columns.append(column)
+    if lookups:
+        notes.append(f"Categories, as {len(lookups):,} indicator column(s): {some_of(all_names[list(schema.levels)])}")
+    X = remapped(contents.X, np.array(columns), lookups)
+    return replace(contents, X=X, schema=Schema(np.array(names, object)), notes=notes)

@@ -1,15 +1,21 @@
-"""What every reader produces: named columns that have not been given their roles yet."""
+"""What every reader produces: named columns that have no roles yet, and a spool for rows that arrive as a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from dfs.data.arrays import RawFile
+from dfs.data.derived import look_up
+from dfs.data.source import Block, Piece, Source, Stacked
 from dfs.errors import some_of
 from dfs.ingestion.columns import Column, Levels
-from dfs.ingestion.matrices import look_up
-from dfs.ingestion.names import INDEX_NAMES, ROW_NAMES, fold
-from dfs.store.contents import Matrix
+from dfs.ingestion.request import INDEX_NAMES, ROW_NAMES, fold
+from dfs.numerics.geometry import Index, Shape, as_slice
+from dfs.store.locations import Location
 
 DROPPED = "dropped"
 FREE_TEXT = "free text"
@@ -19,22 +25,21 @@ UNNAMED_AND_EMPTY = "unnamed and empty"
 _ALWAYS_CATEGORIES = 20
 
 
-@dataclass
+@dataclass(eq=False)
 class RawTable:
     """Columns are known by their position in ``names`` and ``values``."""
 
     source: str
-    names: list[str]
-    values: Matrix
+    names: Sequence[str]
+    values: Source
     levels: dict[int, Levels] = field(default_factory=dict)  # The columns that hold codes of text.
     integers: set[int] = field(default_factory=set)
     left_out: dict[int, str] = field(default_factory=dict)  # Why each of these columns is no feature.
     vectors: dict[str, Column] = field(default_factory=dict)  # Kept beside the matrix; never features.
     sample_ids: np.ndarray | None = None
-    former_names: list[str] = field(default_factory=list)  # The columns before transposing.
-    default_targets: list[str] = field(default_factory=list)
-    default_groups: str | None = None
-    default_task: str | None = None
+    former_names: Sequence[str] = ()  # The columns before transposing.
+    defaults: dict[str, list[str]] = field(default_factory=dict)  # The columns that the format gives a role, by role.
+    named: bool = True  # The names are the user's own, and text.
     from_text: bool = False  # Labels may be spelled unevenly.
     untyped: bool = False  # The source does not say whether whole numbers are quantities.
     may_hold_bookkeeping: bool = False  # Unlike an array, the source does not say that all its numbers are features.
@@ -46,9 +51,17 @@ class RawTable:
         return self.values.shape[0]
 
     @property
+    def default_targets(self) -> list[str]:
+        return self.defaults.get("y", [])
+
+    @property
     def all_names(self) -> list[str]:
         """The names of the matrix's columns, then those of the vectors."""
-        return self.names + list(self.vectors)
+        return [*self.names, *self.vectors]
+
+    def position(self, name: str) -> int:
+        """Return where a vector, or else a column of the matrix, is in ``all_names``."""
+        return len(self.names) + list(self.vectors).index(name) if name in self.vectors else self.names.index(name)
 
     def spellings(self, column: int) -> list[str]:
         """Return the label for each code of a text column, noting those that were unified."""
@@ -65,7 +78,7 @@ class RawTable:
             for position, values in zip(inside, self.values.gather(inside).T, strict=True):
                 if levels := self.levels.get(position):
                     texts = list(levels.codes) if verbatim else self.spellings(position)
-                    found[position] = Column(look_up(np.array([*texts, ""], dtype=object), values), levels.declared)
+                    found[position] = Column.of_text(look_up(np.array([*texts, ""], object), values), levels.declared)
                 else:
                     found[position] = Column(values.copy(), untyped=self.untyped, integer=position in self.integers)
         return [found[position] for position in positions]
@@ -88,3 +101,57 @@ class RawTable:
             is_numbering = is_index and all(name.isdigit() for name in self.levels[likely[0]].codes)
             likely.insert(0 if is_numbering else len(likely), first)
         return likely[0] if likely else None
+
+
+@dataclass(eq=False)
+class _SparseFile(Source):
+    path: str
+    shape: Shape
+    dtype: np.dtype
+    n_stored: int | None = None
+    load: Callable[[str], sparse.csr_array] = sparse.load_npz
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(self._read, (rows, columns))
+
+    def _read(self, rows: Index, columns: Index) -> Block:
+        block = self.load(self.path)[as_slice(rows)]
+        block.resize(block.shape[0], self.shape[1])
+        return block[:, as_slice(columns)].astype(self.dtype, copy=False)
+
+
+class Spool:
+    """Keeps float64 blocks of rows, either all dense or all CSR, on disk until the table's shape is known."""
+
+    def __init__(self, path: str) -> None:
+        self.location = Location(path)
+        self.heights: list[int] = []
+        self.sizes: list[int] = []  # in stored values
+        self.is_sparse = False
+        self.fits_float32 = True
+
+    def append(self, block: Any) -> None:
+        self.is_sparse = not isinstance(block, np.ndarray)
+        if self.fits_float32:
+            values = block.data if self.is_sparse else block
+            with np.errstate(over="ignore"):
+                self.fits_float32 = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+        with self.location.explaining("write the temporary file"):
+            if self.is_sparse:
+                sparse.save_npz(self._part(len(self.heights)), block, compressed=False)
+            else:
+                with open(self.location.path, "ab") as file:
+                    file.write(np.ascontiguousarray(block).data)
+        self.heights.append(block.shape[0])
+        self.sizes.append(block.size)
+
+    def finish(self, width: int) -> Source:
+        """Return all the rows. Sparse blocks narrower than ``width`` continue with zeros."""
+        dtype = np.dtype(np.float32 if self.fits_float32 else np.float64)
+        if not self.is_sparse:
+            return RawFile(self.location.path, np.dtype(np.float64), (sum(self.heights), width), dtype)
+        load, parts = lru_cache(maxsize=4)(sparse.load_npz), enumerate(zip(self.heights, self.sizes, strict=True))
+        return Stacked([_SparseFile(self._part(i), (height, width), dtype, size, load) for i, (height, size) in parts])
+
+    def _part(self, index: int) -> str:
+        return f"{self.location.path}-{index}.npz"

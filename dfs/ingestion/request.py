@@ -1,37 +1,129 @@
-"""What the user asked for, as far as the readers need to know."""
+"""What the user asked for, and which columns their names and patterns mean."""
 
 import os
+import re
+import tempfile
+import unicodedata
 import uuid
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
-from dfs.ingestion.names import identifiers, matching
+from dfs.errors import DfsError, some_of
 from dfs.store.contents import GROUPS
-from dfs.store.locations import StorageOptions
+from dfs.store.locations import Location, StorageOptions
+
+INDEX_NAMES = ("", "unnamed:_0")  # pandas and R leave their index column unnamed.
+ROW_NAMES = ("name", "file", "file_name", "filename", "sample_id", "id", *INDEX_NAMES)  # In order of preference.
+ROW_POSITIONS = ("frameindex", "frametime", "start", "end")
+_IDENTIFIERS = frozenset(ROW_NAMES + ROW_POSITIONS) - {""}
+
+
+def tidy(text: str) -> str:
+    """Remove differences that cannot be seen: outer spaces, and how accents are composed."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def fold(text: str) -> str:
+    """Remove differences of letter case and spacing too."""
+    return "_".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+@dataclass(frozen=True)
+class Numbered(Sequence[str]):
+    """The names of columns that have none: x0, x1 and so on, as in scikit-learn. They are made only when asked for."""
+
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, column: Any) -> Any:
+        return f"x{range(self.length)[column]}"
+
+
+def identifiers(names: Sequence[str]) -> list[int]:
+    """Return the columns whose names say that they identify rows."""
+    return [
+        column
+        for column, name in enumerate(names)
+        if (len(name) < 12 and fold(name) in _IDENTIFIERS) or (column == 0 and not name)
+    ]
+
+
+def matching(patterns: Iterable[str], names: Sequence[str]) -> list[int]:
+    """Return the positions of the names meant: those equal to a pattern, or else those that it matches loosely.
+
+    Only ``*`` and ``?`` are special, because feature names are full of brackets.
+    """
+    found: list[int] = []
+    for pattern in patterns:
+        if pattern in names:
+            found += [column for column, name in enumerate(names) if name == pattern]
+        else:
+            loose = re.compile(re.escape(fold(pattern)).replace(r"\*", ".*").replace(r"\?", "."))
+            found += [column for column, name in enumerate(names) if loose.fullmatch(fold(name))]
+    return list(dict.fromkeys(found))
+
+
+def refuse_repeats(names: Sequence[str], source: str) -> None:
+    if len(set(names)) < len(names):
+        repeats = [name for name, count in Counter(names).items() if count > 1]
+        raise DfsError(f"{source} has duplicate column names: {some_of(repeats)}. Rename them, or --drop them.")
 
 
 @dataclass(frozen=True)
 class Request:
-    """Columns are given as names or patterns. ``scratch`` and ``open_files`` last until the store is written."""
+    """The options of one open. Columns are given as names or patterns; :func:`dfs.ingest` explains most options."""
 
-    scratch: str
-    open_files: ExitStack = field(default_factory=ExitStack)
-    targets: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
-    ids: tuple[str, ...] = ()
+    named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the columns asked for, by role
+    labels: Any = None
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    feature_names: Sequence[str] | None = None
+    task: str | None = None
+    need_target: bool | None = None
     transpose: bool = False
-    is_labels: bool = False
     header: bool | None = None
     key: str | None = None
     encoding: str | None = None
     decimal: str | None = None
     storage_options: StorageOptions = None
+    scratch: str | None = None  # where the temporary folder goes
+    read_once: bool = False  # the table is only copied, so nothing is loaded to make reading it again quick
+    is_labels: bool = False
+    open_files: ExitStack = field(default_factory=ExitStack)  # closed, with the temporary files, when the table is
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.named.get("y", ())
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.named.get("groups", ())
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.named.get("sample_ids", ())
+
+    @property
+    def with_roles(self) -> tuple[str, ...]:
+        return tuple(chain.from_iterable(self.named.values()))
 
     def scratch_file(self) -> str:
-        return os.path.join(self.scratch, uuid.uuid4().hex)
+        """Return a path that is free, and is deleted with `open_files`."""
+        return os.path.join(self._folder, uuid.uuid4().hex)
+
+    @cached_property
+    def _folder(self) -> str:
+        with Location(self.scratch or tempfile.gettempdir()).explaining("write"):
+            if self.scratch:
+                os.makedirs(self.scratch, exist_ok=True)
+            return self.open_files.enter_context(tempfile.TemporaryDirectory(prefix="dfs-scratch-", dir=self.scratch))
 
     def naming_columns(self, names: Sequence[str]) -> set[int]:
         """Return the columns that name rows or groups. They are read as text, so that 007 stays 007."""
@@ -44,4 +136,4 @@ class Request:
 
     def dropped_columns(self, names: Sequence[str]) -> set[int]:
         """Return the columns that need not be read at all."""
-        return set(matching(self.drop, names)) - set(matching(self.targets + self.groups + self.ids, names))
+        return set(matching(self.drop, names)) - set(matching(self.with_roles, names))

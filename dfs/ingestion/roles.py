@@ -2,17 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dfs.errors import DfsError, some_of
-from dfs.ingestion.columns import Column
-from dfs.ingestion.features import refuse_numbers_as_text
+from dfs.ingestion.columns import Column, columns_of
+from dfs.ingestion.guesses import refuse_numbers_as_text
 from dfs.ingestion.labels import label_rows, name_columns
-from dfs.ingestion.names import matching, refuse_repeats
 from dfs.ingestion.raw_table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, RawTable
-from dfs.ingestion.request import Request
+from dfs.ingestion.request import Numbered, Request, matching, refuse_repeats
 from dfs.store.contents import GROUPS
 
 _LIKELY_TARGET = re.compile(
@@ -20,16 +21,33 @@ _LIKELY_TARGET = re.compile(
 )
 
 
+_OPTIONS = {"y": "target", "sample_ids": "id", "covariates": "covariate", "rank_by": "rank-by", "recordings": "pool"}
+SEVERAL = ("y", "rank_by", "covariates")  # The roles that more than one column can have.
+
+
+class _Place(NamedTuple):
+    """A column of the data or of the labels, by its position in ``all_names``."""
+
+    table: RawTable
+    column: int
+
+    @property
+    def name(self) -> str:
+        names = self.table.names
+        return names[self.column] if self.column < len(names) else list(self.table.vectors)[self.column - len(names)]
+
+
 @dataclass
 class Roles:
-    targets: dict[str, Column] = field(default_factory=dict)
-    groups: dict[str, Column] = field(default_factory=dict)  # At most one.
-    taken: set[int] = field(default_factory=set)  # The data's columns among them.
+    """The columns of each role by name, and why each of the data's columns among them is no feature."""
+
+    columns: dict[str, dict[str, Column]]
+    taken: dict[int, str]
 
 
 def name_rows(table: RawTable, request: Request) -> None:
     """Set the table's sample ids from the column asked for, or else from the likeliest."""
-    asked = matching(request.ids, table.all_names)[:1]
+    asked = matching(request.ids, table.all_names)[:1] if request.ids else []
     if not asked and table.sample_ids is None:
         likely = table.naming_column()
         asked = [] if likely is None or likely in matching(request.targets, table.names) else [likely]
@@ -41,51 +59,64 @@ def name_rows(table: RawTable, request: Request) -> None:
             table.left_out[position] = IDENTIFIERS
 
 
-def assign_roles(data: RawTable, labels: RawTable | None, request: Request, *, default_target: bool) -> Roles:
-    """Find the targets and groups, in the labels first and then in the data."""
+def assign_roles(data: RawTable, labels: RawTable | None, request: Request, given: Mapping[str, Any]) -> Roles:
+    """Find the columns that are named, in the labels first and then in the data, and convert those ``given``."""
     tables = [data] if labels is None else [labels, data]
-    for option in ("drop", "categorical", "ids"):
-        for pattern in getattr(request, option):
+    for option, patterns in (("drop", request.drop), ("categorical", request.categorical), ("id", request.ids)):
+        for pattern in patterns:
             if not matching([pattern], data.former_names):
-                _find(pattern, tables, option.removesuffix("s"))
+                _find(pattern, tables, option)
     data.left_out |= dict.fromkeys(request.dropped_columns(data.names), DROPPED)
-    targets = [found for pattern in request.targets for found in _find(pattern, tables, "target")]
-    groups = [found for pattern in request.groups for found in _find(pattern, tables, "groups")]
-    if len(groups) > 1:
-        raise DfsError(f"--groups matches {some_of(table.all_names[column] for table, column in groups)}; name one.")
-    if not groups and data.default_groups in data.vectors:
-        groups = _find(data.default_groups, [data], "groups")
-    if not groups and GROUPS in data.names and data.left_out.get(data.names.index(GROUPS)) == IDENTIFIERS:
-        groups = [(data, data.names.index(GROUPS))]
-    if not targets and default_target:
-        targets = _default_targets(data, labels, [column for table, column in groups if table is labels])
-    targets = list({(id(table), column): (table, column) for table, column in targets}.values())
+    # "groups" and "sample_ids" stand for whichever columns those are, unless a column has that very name.
+    aliases = {
+        role: patterns[0]
+        for role, patterns in request.named.items()
+        if patterns in ((GROUPS,), ("sample_ids",)) and role != patterns[0] and patterns[0] not in data.all_names
+    }
+    places = {
+        role: list(dict.fromkeys(place for each in patterns for place in _find(each, tables, _OPTIONS.get(role, role))))
+        for role, patterns in request.named.items()
+        if role not in (*aliases, "sample_ids")
+    }
+    places |= _defaults(data, labels, places, given)
+    roles = Roles(_read(data, labels, places, request), {})
+    roles.columns |= {role: columns_of(values, data.n_rows, role) for role, values in given.items()}
+    for role, columns in roles.columns.items():
+        if len(columns) > 1 and role not in SEVERAL:
+            raise DfsError(f"{role} matches {some_of(columns)}; name one, or give one value per sample.")
+    if "sample_ids" in given:
+        data.sample_ids = roles.columns.pop("sample_ids").popitem()[1].texts()
+    for role, alias in aliases.items():
+        ids = {} if data.sample_ids is None else {alias: Column(data.sample_ids)}
+        roles.columns[role] = roles.columns.get(GROUPS, {}) if alias == GROUPS else ids
+        if not roles.columns[role]:
+            raise DfsError(f"The data has no {alias}. Name their column with --groups or --id.")
 
-    roles = Roles(taken={column for table, column in targets + groups if table is data})
-    columns = _read(data, labels, targets, groups, request)
-    names = [table.all_names[column] for table, column in targets + groups]
-    refuse_repeats(names[: len(targets)], data.source)
-    roles.targets = dict(zip(names[: len(targets)], columns, strict=False))
-    roles.groups = dict(zip(names[len(targets) :], columns[len(targets) :], strict=True))
+    for role, found in places.items():
+        own = [column for table, column in found if table is data and column < len(data.names)]
+        roles.taken |= dict.fromkeys(own, f"used as {role}")
     # Ranking the labels that the data itself carries would leak the target.
-    unused_labels = [name for name in data.default_targets if name.lower() == "class"] + names * (labels is not None)
+    unused_labels = [name for name in data.default_targets if name.lower() == "class"]
+    unused_labels += [place.name for found in places.values() for place in found if labels is not None]
     for column in matching(unused_labels, data.names):
         data.left_out.setdefault(column, "labels that are not the target")
+    _leave_out_copies(data, [roles.columns[role] for role in given if role in roles.columns])
     return roles
 
 
-def leave_out_copies(data: RawTable, arguments: Sequence[Any]) -> None:
+def _leave_out_copies(data: RawTable, given: Sequence[Mapping[str, Column]]) -> None:
     """Leave out the columns that were given again as named series or frames, as in ``y=frame["label"]``."""
-    given = {name for each in arguments for name in getattr(each, "columns", [getattr(each, "name", None)])}
-    for column, name in enumerate(data.names):
-        if name in given and not name.isdigit():  # pandas numbers the columns of any frame that has no names.
-            data.left_out.setdefault(column, "given again as the target, groups or sample names")
+    for name, column in (item for columns in given for item in columns.items()):
+        if not isinstance(data.names, Numbered) and name in data.names:
+            position = data.names.index(name)
+            if np.array_equal(data.columns([position], verbatim=True)[0].texts(), column.texts()):
+                data.left_out.setdefault(position, "given again as the target, groups or sample names")
 
 
-def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[tuple[RawTable, int]]:
+def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[_Place]:
     for table in tables:
         if found := matching([pattern], table.all_names):
-            return [(table, column) for column in found]
+            return [_Place(table, column) for column in found]
     names = [name for table in tables for name in table.all_names]
     similar = difflib.get_close_matches(pattern, names[:5000] + names[5000:][-5000:], 3)
     hint = f"Did you mean {some_of(similar)}?" if similar else _suggest_targets(tables[0])
@@ -93,47 +124,52 @@ def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[tuple[R
     raise DfsError(" ".join([f"--{option} {pattern!r} matches no column of {sources}.", hint, *tables[0].notes]))
 
 
-def _default_targets(data: RawTable, labels: RawTable | None, label_groups: list[int]) -> list[tuple[RawTable, int]]:
-    """Return the labels' only other column, or else what a format takes for its target."""
+def _defaults(
+    data: RawTable, labels: RawTable | None, named: Mapping[str, list[_Place]], given: Collection[str]
+) -> dict[str, list[_Place]]:
+    """Return the columns that the formats give to the roles that are still open."""
+    found = {role: [_Place(data, data.position(name)) for name in names] for role, names in data.defaults.items()}
+    for column in data.left_out:
+        if data.left_out[column] == IDENTIFIERS and data.names[column] == GROUPS:
+            found.setdefault(GROUPS, [_Place(data, column)])
+    used = {place for role, places in named.items() if role != GROUPS or labels for place in places}
+    targets = [each for each in found.get("y", ()) if data.left_out.get(each.column) != DROPPED]
     if labels is not None:
-        others = set(range(len(labels.all_names))) - labels.left_out.keys() - set(label_groups)
+        others = {_Place(labels, each) for each in range(len(labels.all_names)) if each not in labels.left_out} - used
         if len(others) == 1 or labels.default_targets:
-            return [(labels, column) for column in matching(labels.default_targets, labels.all_names) or others]
-    columns = matching(data.default_targets, data.all_names)
-    return [(data, column) for column in columns if data.left_out.get(column) != DROPPED]
+            targets = [_Place(labels, labels.position(name)) for name in labels.default_targets] or list(others)
+    found["y"] = [place for place in targets if place not in used]
+    return {role: places for role, places in found.items() if places and role not in (*named, *given)}
 
 
 def _read(
-    data: RawTable,
-    labels: RawTable | None,
-    targets: list[tuple[RawTable, int]],
-    groups: list[tuple[RawTable, int]],
-    request: Request,
-) -> list[Column]:
-    """Return the targets and then the groups, with one value for each row of the data."""
-    for table, column in targets + groups:
+    data: RawTable, labels: RawTable | None, places: Mapping[str, list[_Place]], request: Request
+) -> dict[str, dict[str, Column]]:
+    """Return the columns of each role, with one value for each row of the data."""
+    everything = list(dict.fromkeys(place for found in places.values() for place in found))
+    for table, column in everything:
         if column not in table.levels and table.left_out.get(column, IDENTIFIERS) not in (IDENTIFIERS, DROPPED):
             raise DfsError(
                 f"Column {table.names[column]!r} of {table.source} holds {table.left_out[column]}, so it cannot be a "
                 "target or the groups. Name another column."
             )
-    for table, column in targets:
+    for table, column in places.get("y", ()):
         if column in table.levels and table.untyped and column not in table.left_out:
             refuse_numbers_as_text(table, column)
-    own = [column for table, column in targets + groups if table is data]
-    found = {(True, column): values for column, values in zip(own, data.columns(own), strict=True)}
-    if labels is not None and (joined := [column for table, column in targets + groups if table is labels]):
-        columns = labels.columns(joined)
-        not_names = targets + groups * (data.sample_ids is None)
-        keys = name_columns(labels, [column for table, column in not_names if table is labels], request)
-        rows = label_rows(data, labels, keys, columns)
-        found |= {(False, column): values.at(rows) for column, values in zip(joined, columns, strict=True)}
+    refuse_repeats([place.name for place in places.get("y", ())], data.source)
+    own = [place for place in everything if place.table is data]
+    values = dict(zip(own, data.columns([place.column for place in own]), strict=True))
+    if labels is not None and (joined := [place for place in everything if place.table is labels]):
+        columns = labels.columns([place.column for place in joined])
+        not_names = [place.column for place in joined if data.sample_ids is None or place not in places.get(GROUPS, ())]
+        rows = label_rows(data, labels, name_columns(labels, not_names, request), columns)
+        values |= {place: column.at(rows) for place, column in zip(joined, columns, strict=True)}
         data.notes += labels.notes
     elif labels is not None:
         raise DfsError(
             f"Nothing is taken from {labels.source}. Name a column with --target. {_suggest_targets(labels)}"
         )
-    return [found[table is data, column] for table, column in targets + groups]
+    return {role: {place.name: values[place] for place in found} for role, found in places.items()}
 
 
 def missing_target(table: RawTable) -> DfsError:

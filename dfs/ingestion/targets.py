@@ -1,40 +1,38 @@
 """From whatever the user gave as ``y`` to a target of the right kind."""
 
-from datetime import date, timedelta
-from decimal import Decimal
-from numbers import Integral, Real
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dfs.data.targets import MAX_IMPLIED_CLASSES, TASKS, Classes, Quantities, Target, Task
+from dfs.data.targets import MAX_IMPLIED_CLASSES, Classes, Quantities, Target, Task
 from dfs.errors import DfsError
+from dfs.ingestion.columns import Column
+from dfs.store.contents import is_present
 
 
-def encode_target(y: Any, task: str | None = "auto", rows: np.ndarray | None = None) -> Target:
-    """Validate ``y`` (an array, list, series or frame, possibly lazy or sparse), or some ``rows`` of it."""
-    values, declared = target_array(y, rows)
-    return (Quantities if infer_task(values, task, declared=declared) == "regression" else Classes).of(values)
+def encode_target(y: ArrayLike, task: str | None = "auto") -> Target:
+    """Return per-row values that are all present, with a column for each target if there are several, as a target."""
+    values = np.asarray(y)
+    values = values.astype(str) if values.dtype == object else values
+    return (Quantities if infer_task(values, task) == "regression" else Classes).of(values)
 
 
-def infer_task(y: np.ndarray, task: str | None = "auto", *, declared: bool = False, from_text: bool = False) -> Task:
+def infer_task(y: np.ndarray, task: str | None = "auto", *, from_text: bool = False) -> Task:
     """Decide whether ``y``, which has no missing values, holds classes or quantities.
 
-    ``declared`` marks a column that its source calls categorical. ``from_text`` marks numbers read from a text
-    file, whose dtype says nothing about them.
+    ``from_text`` marks numbers read from a text file, whose dtype says nothing about them.
     """
-    if task is not None and task not in TASKS:
-        raise DfsError(f"task is {task!r}; choose one of {', '.join(TASKS)}.")
-    numeric = y.dtype.kind in "iuf"
+    numeric = y.dtype.kind in "biuf"
     if y.ndim == 2 and y.shape[1] > 1:
-        if not numeric and y.dtype.kind != "b":
+        if not numeric:
             raise DfsError("Several targets must all be numeric. Rank against one text target at a time.")
         return "regression"
     if task == "regression":
-        if not numeric and y.dtype.kind != "b":
+        if not numeric:
             raise DfsError("task is 'regression', but the target holds text. Use task='classification'.")
         return "regression"
-    if task == "classification" or declared:
+    if task == "classification":
         return "classification"
     if not numeric:
         _refuse_numbers_as_text(y)
@@ -53,62 +51,63 @@ def infer_task(y: np.ndarray, task: str | None = "auto", *, declared: bool = Fal
 
 
 def _refuse_numbers_as_text(y: np.ndarray) -> None:
-    distinct = np.unique(y)
-    if len(distinct) <= max(MAX_IMPLIED_CLASSES, len(y) / 2):
-        return
+    from dfs.ingestion.numbers import is_number
+
+    distinct = set(y.ravel().tolist())
+    if len(distinct) > max(MAX_IMPLIED_CLASSES, len(y) / 2) and all(is_number(str(each)) for each in distinct):
+        raise DfsError(
+            f"The target holds {len(distinct):,} distinct numbers written as text, in {len(y):,} rows. Convert it to "
+            "numbers, or set task (--task) to 'classification' if they are classes."
+        )
+
+
+def tasks_of(
+    targets: Mapping[str, Column], task: str | None, *, must_decide: bool
+) -> tuple[Task | None, dict[str, Task | None]]:
+    """Return the task of the targets together and that of each alone. None is undecided."""
+    alone = len(targets) == 1
+    tasks = {name: _task_of(name, column, task, alone, must_decide) for name, column in targets.items()}
+    if alone:
+        return next(iter(tasks.values())), tasks
+    return "regression" if targets and not any(column.is_text for column in targets.values()) else None, tasks
+
+
+def _task_of(name: str, column: Column, task: str | None, alone: bool, must_decide: bool) -> Task | None:
+    values = column.values[is_present(column.values)]
+    if not len(values):
+        return None
+    if column.dated:
+        raise DfsError(f"Target {name!r} holds dates. Convert them to numbers, such as days, or to class names.")
+    task = column.task if task in (None, "auto") else task
+    if column.is_text:
+        return infer_task(values, task if alone else None)
+    if np.isinf(values).any():
+        row = np.isinf(column.values).argmax()
+        raise DfsError(f"Target {name!r} is infinite in row {row} (counting from 0). Replace the infinity.")
     try:
-        distinct.astype(np.float64)
-    except ValueError:
-        return
-    raise DfsError(
-        f"The target holds {len(distinct):,} distinct numbers written as text, in {len(y):,} rows. Convert it to "
-        "numbers, or set task (--task) to 'classification' if they are classes."
+        typed = values.astype(np.int64) if column.integer else values
+        return infer_task(typed, task, from_text=column.untyped)
+    except DfsError:
+        if alone and must_decide:
+            raise
+        return None
+
+
+def stored_target(column: Column, task: Task | None) -> np.ndarray:
+    """Return the values, with numbered classes as integers unless some are missing."""
+    return _whole_if_possible(column.values) if task == "classification" or column.integer else column.values
+
+
+def stored_groups(column: Column) -> np.ndarray:
+    """Return the values, as integers if that is exactly how all are written."""
+    if not column.is_text:
+        return _whole_if_possible(column.values)
+    plain = all(
+        text.isascii() and text.isdigit() and len(text) < 19 and str(int(text)) == text for text in set(column.values)
     )
+    return column.values.astype(np.int64) if plain else column.values
 
 
-def target_array(y: Any, rows: np.ndarray | None = None) -> tuple[np.ndarray, bool]:
-    """Return ``y`` as a complete array, 1-D unless there are several targets, and whether it was categorical."""
-    import pandas as pd
-
-    if hasattr(y, "compute"):
-        y = y.compute()
-    dtypes = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", "")]
-    declared = all(str(dtype).lower().startswith(("categor", "enum")) for dtype in dtypes)
-    if isinstance(y, np.ma.MaskedArray):
-        y = y.tolist()  # with None where it is masked
-    # As objects, a list's NaN stays missing; among text, NumPy would spell it out.
-    values = np.asarray(y.toarray() if hasattr(y, "toarray") else y, object if isinstance(y, list | tuple) else None)
-    if values.ndim not in (1, 2) or values.size == 0:
-        raise DfsError(f"y has shape {values.shape}; give one value, or one row of values, per sample.")
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if rows is not None:
-        values = values[rows]
-    if values.dtype.kind == "c":
-        raise DfsError("Complex data not supported: y must hold classes or real numbers.")
-    if values.dtype.kind in "OT":
-        _refuse(pd.isna(values.astype(object)), "is NaN or missing")
-        values = _typed(values.astype(object))
-    if values.dtype.kind == "M":
-        raise DfsError("y holds dates. Convert them to numbers, such as days since the first, or to class names.")
-    if values.dtype.kind == "m":
-        values = values / np.timedelta64(1, "s")
-    if values.dtype.kind == "f":
-        _refuse(~np.isfinite(values), "is NaN or infinity")
-    return values, declared
-
-
-def _typed(objects: np.ndarray) -> np.ndarray:
-    """Return an array of Python objects as the kind of array that they make."""
-    kinds = set(map(type, objects.flat))
-    for base, dtype in ((date | np.datetime64, "M8[s]"), (timedelta | np.timedelta64, "m8[us]"), (bytes, bytes)):
-        if all(issubclass(kind, base) for kind in kinds):
-            return objects.astype(dtype)
-    if all(issubclass(kind, Integral | np.bool_) for kind in kinds):
-        return np.array(objects.tolist())
-    return objects.astype(np.float64 if all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds) else str)
-
-
-def _refuse(bad: np.ndarray, problem: str) -> None:
-    if bad.any():
-        raise DfsError(f"y {problem} in row {np.nonzero(bad)[0][0]} (counting from 0). Leave such rows out of X and y.")
+def _whole_if_possible(values: np.ndarray) -> np.ndarray:
+    whole = values.dtype.kind == "f" and (np.abs(values) <= 2**53).all() and (values == np.round(values)).all()
+    return values.astype(np.int64) if whole else values

@@ -7,17 +7,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
-from dfs.ingestion.cells import Cells
 from dfs.ingestion.columns import Levels
-from dfs.ingestion.names import fold, matching, tidy
 from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
-from dfs.ingestion.raw_table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable
-from dfs.ingestion.request import Request
-from dfs.ingestion.spool import Spool
-from dfs.ingestion.text_file import Line, TextFile, blocks_of
+from dfs.ingestion.raw_table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable, Spool
+from dfs.ingestion.request import Request, fold, matching, tidy
+from dfs.ingestion.text_file import Cells, Line, TextFile, blocks_of
 from dfs.store.spreadsheet import unescape
 
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -75,7 +73,7 @@ class _Reading:
         self.categorical = set(matching(request.categorical, self.names))
         # An indicator that happens to be called "end", such as a word in a bag of words, is a feature.
         self.naming -= layout.indicators - set(matching(request.ids + request.groups, self.names))
-        self.needed = self.naming | self.categorical | {*matching(request.targets, self.names), self.width - 1}
+        self.needed = self.naming | self.categorical | {*matching(request.with_roles, self.names), self.width - 1}
 
         known_text = (layout.text | layout.nominal.keys() | self.naming | self.categorical) - self.left_out.keys()
         self.undecided = ~self._mask(known_text | self.left_out.keys())
@@ -145,8 +143,6 @@ class _Reading:
                 f"{cells.text_of(cell)!r} is infinite. Replace it, leave the cell empty, or --drop the column.",
             )
         if self.layout.sparse:
-            from scipy.sparse import csr_array
-
             self.spool.append(csr_array((values, cells.columns, cells.starts), (len(cells.lines), self.width)))
         else:
             self.spool.append(values.reshape(-1, self.width))

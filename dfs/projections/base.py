@@ -39,7 +39,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self, "eigenvalues_")
-        source, names, _ = open_features(X, self.storage_options)
+        source, names = open_features(X, self.storage_options)
         self._check_features(source.shape[1], names)
         with self._session() as executor:
             # The statistics are not needed, but their pass refuses infinite values by row and column.

@@ -24,7 +24,8 @@ from dfs.engine.session import open_executor
 from dfs.engine.table import measure
 from dfs.errors import DfsError, some_of
 from dfs.estimator import EngineEstimator
-from dfs.ingestion.opening import is_lazy, open_dataset, open_features, unwrapped
+from dfs.ingestion.formats import is_lazy, unwrapped
+from dfs.ingestion.opening import open_dataset, open_features
 from dfs.parameters import Columns, Folder, RandomState, Size, check_count_or_share, count_of, draw_seed, find_columns
 from dfs.scoring.rankings import Selection
 from dfs.selectors.job import Job, Ranking, Status, full_ranking, set_aside
@@ -128,6 +129,8 @@ class Selector(SelectorMixin, EngineEstimator):
     def _fit(self, data: Dataset) -> Self:
         with open_executor(self.scheduler, self.verbose) as executor:
             self.fit_on(executor, data)
+        for note in data.notes:
+            logger.info(note)
         _report(data.target, self.n_missing_, self._status)
         if isinstance(self.n_features_to_select, int) and self.n_features_to_select > self.n_features_in_:
             message = f"n_features_to_select={self.n_features_to_select} exceeds the {self.n_features_in_} features"
@@ -235,7 +238,7 @@ class Selector(SelectorMixin, EngineEstimator):
         if not hasattr(X, "dask"):
             from dfs.store.source import ZarrSource, as_dask_array
 
-            source, names, _ = open_features(X, self.storage_options)
+            source, names = open_features(X, self.storage_options)
             assert isinstance(source, ZarrSource)
             self._check_features(source.shape[1], names)
             X = as_dask_array(source.array)

@@ -7,10 +7,9 @@ import numpy as np
 
 from dfs.errors import DfsError
 from dfs.numerics.geometry import STRIP
-from dfs.store.contents import GROUPS, Contents, slices
+from dfs.store.contents import GROUPS, Contents, is_present, slices
 from dfs.store.locations import Location, suffixes
 from dfs.store.outputs import atomic_output
-from dfs.store.reader import is_present
 from dfs.store.spreadsheet import separator_of, text_cell
 from dfs.store.writer import write_store
 
@@ -66,7 +65,7 @@ class _Rows:
         n_rows, width = self.contents.X.shape
         step = max(1, min(_BLOCK_CELLS // width, 2**17))
         for rows in slices(n_rows, step - step % STRIP or step):
-            yield rows, self.contents.X.read(rows, np.arange(width))
+            yield rows, self.contents.X.piece(range(n_rows)[rows], range(width)).load()
 
     def cells(self, quote: Callable[[str], str], missing: str) -> Iterator[list[str]]:
         """Yield each row as text."""

@@ -1,6 +1,5 @@
 """Reading a dfs store. docs/store-format.md describes the format."""
 
-import copy
 import json
 from functools import cached_property
 from typing import Any
@@ -8,19 +7,17 @@ from typing import Any
 import numpy as np
 import zarr
 
+from dfs.data.dataset import Schema
 from dfs.data.targets import Task
 from dfs.errors import DfsError, some_of
 from dfs.store.chunks import EVERY_CHUNK_WRITTEN, RESTORE, checked
+from dfs.store.contents import Contents, is_present
 from dfs.store.locations import Location, PathLike, StorageOptions
+from dfs.store.source import ZarrSource
 
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
 UNFINISHED = "dfs-unfinished"
-
-
-def is_present(values: np.ndarray) -> np.ndarray:
-    """Mark the entries of a stored column that are not missing. Missing is NaN, or empty text."""
-    return ~np.isnan(values) if values.dtype.kind in "biuf" else values != ""
 
 
 class Store:
@@ -49,7 +46,6 @@ class Store:
         self.task: Task | None = description["task"]
         self.target_tasks: dict[str, Task | None] = {each["name"]: each["task"] for each in description["targets"]}
         self.target_names = list(self.target_tasks)
-        self._stored_targets = self.target_names
         self.groups_name: str = description["groups_name"]
         self.n_missing: int = description["n_missing"]
         self.notes: list[str] = description["notes"]
@@ -66,7 +62,7 @@ class Store:
     @cached_property
     def y(self) -> np.ndarray | None:
         """One entry per stored row, or one row for several targets. NaN or empty text where there is no label."""
-        if self.target_names == self._stored_targets and "y" in self._shapes:
+        if "y" in self._shapes:
             return self._joint_targets
         columns = [self.column(name) for name in self.target_names]
         if len(columns) < 2:
@@ -107,23 +103,26 @@ class Store:
 
     def column(self, name: str) -> np.ndarray:
         """Return the target called ``name``, as numbers or as text."""
-        if name not in self._stored_targets:
+        if name not in self.target_names:
             raise DfsError(
-                f"{self.location} has no target {name!r}; it has {some_of(self._stored_targets) or 'none'}. "
+                f"{self.location} has no target {name!r}; it has {some_of(self.target_names) or 'none'}. "
                 "To store a column as a target, name it with --target when you ingest."
             )
-        position = self._stored_targets.index(name)
+        position = self.target_names.index(name)
         if "y" not in self._shapes:
             return self._read(f"y_{position}", str)
         return self._joint_targets.reshape(self.shape[0], -1)[:, position]
 
-    def with_targets(self, target_tasks: dict[str, Task | None], task: Task | None) -> "Store":
-        """Return a view whose ``y`` holds only these targets. ``column`` still finds the others."""
-        view = copy.copy(self)
-        view.target_tasks, view.target_names, view.task = target_tasks, list(target_tasks), task
-        for cached in ("y", "labelled"):
-            vars(view).pop(cached, None)
-        return view
+    def contents(self) -> Contents:
+        """Return all that the store holds. The features stay where they are."""
+        columns = {name: self.column(name) for name in self.target_names}
+        roles = {"y": self.target_names} if columns else {}
+        if self.groups is not None:
+            columns.setdefault(self.groups_name, self.groups)
+            roles["groups"] = [self.groups_name]
+        columns = {name: each.astype(object) if each.dtype.kind == "U" else each for name, each in columns.items()}
+        described = (columns, roles, self.target_tasks, self.task, self.sample_ids, self.notes)
+        return Contents(ZarrSource(self.X), Schema(self.feature_names), *described)
 
     def _values(self, name: str, text_type: type) -> np.ndarray | None:
         return self._read(name, text_type) if name in self._shapes else None

@@ -13,10 +13,12 @@ from tqdm import tqdm
 from zarr.abc.store import Store as ZarrStore
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
+from dfs.data.derived import exact_floats, float_type
+from dfs.data.source import TILE_CELLS, Source
 from dfs.errors import DfsError
-from dfs.numerics.geometry import STRIP
+from dfs.numerics.geometry import STRIP, batches
 from dfs.store.chunks import EVERY_CHUNK_WRITTEN
-from dfs.store.contents import TILE_CELLS, Contents, Matrix, slices
+from dfs.store.contents import Contents, slices
 from dfs.store.locations import Location
 from dfs.store.publish import publishing
 from dfs.store.reader import FORMAT_VERSION, Store, open_store
@@ -53,7 +55,7 @@ def write_store(contents: Contents, location: Location) -> Store:
 def _vectors(contents: Contents) -> dict[str, np.ndarray]:
     targets = list(contents.targets.values())
     vectors = {
-        "feature_names": np.asarray(contents.feature_names, dtype=object),
+        "feature_names": contents.feature_names,
         "sample_ids": contents.sample_ids,
         "groups": contents.groups,
     }
@@ -96,20 +98,23 @@ def _write_features(store: ZarrStore, contents: Contents) -> int:
     X = contents.X
     n_rows, n_columns = X.shape
     chunks = (min(n_rows, STRIP), min(n_columns, STRIP))
-    array = _create(store, "X", X.shape, chunks, X.dtype, ("sample", "feature"), compress=_is_sparse(X))
+    array = _create(store, "X", X.shape, chunks, float_type(X.dtype), ("sample", "feature"), compress=_is_sparse(X))
     height, width = _tile_shape(X)
+
+    def describe(column: int) -> str:
+        return f"Feature {str(contents.feature_names[column])!r}"
 
     def write_chunk(top: int, left: int, tile: np.ndarray, place: tuple[slice, slice]) -> None:
         array.set_block_selection(((top + place[0].start) // STRIP, (left + place[1].start) // STRIP), tile[place])
 
-    def write_tile(tile: tuple[slice, slice]) -> int:
+    def write_tile(tile: tuple[range, range]) -> int:
         rows, columns = tile
-        values = X.read(rows, np.arange(columns.start, columns.stop))
+        values = exact_floats(X.piece(rows, columns).load(), lambda column: describe(columns[column]))
         n_missing = values.size - np.count_nonzero(np.isfinite(values))
         if n_missing and np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise DfsError(
-                f"Feature {str(contents.feature_names[columns.start + column])!r} is infinite in row "
+                f"{describe(columns[column])} is infinite in row "
                 f"{rows.start + row} (counting from 0). Replace the value, make it missing, or drop the column."
             )
         # A chunk at a time: after one failure zarr would go on writing the others behind the clean-up.
@@ -117,20 +122,19 @@ def _write_features(store: ZarrStore, contents: Contents) -> int:
         list(writers.map(partial(write_chunk, rows.start, columns.start, values), places))
         return int(n_missing)
 
-    tiles = list(product(slices(n_rows, height), slices(n_columns, width)))
+    tiles = list(product(batches(range(n_rows), height), batches(range(n_columns), width)))
     with ThreadPoolExecutor(8) as writers, ThreadPoolExecutor(2) as readers:
         counts = readers.map(write_tile, tiles)
         return sum(tqdm(counts, "Writing", len(tiles), leave=False, unit="tile", delay=1, disable=None))
 
 
-def _is_sparse(X: Matrix) -> bool:
+def _is_sparse(X: Source) -> bool:
     """Tell whether X is mostly zeros. Anything else compresses too little to repay slower reads."""
-    row, column = (max(0, length // 2 - STRIP // 2) for length in X.shape)
-    middle = X.read(slice(row, min(row + STRIP, X.shape[0])), np.arange(column, min(column + STRIP, X.shape[1])))
+    middle = X.piece(*(range(length)[max(0, length // 2 - STRIP // 2) :][:STRIP] for length in X.shape)).load()
     return bool((middle == 0).mean() > 0.75)
 
 
-def _tile_shape(X: Matrix) -> tuple[int, int]:
+def _tile_shape(X: Source) -> tuple[int, int]:
     """Return whole chunks that cover the source's grain where memory allows, so that little is decoded twice."""
     height, width = (math.ceil(min(grain, length) / STRIP) for grain, length in zip(X.grain, X.shape, strict=True))
     usual, largest = TILE_CELLS // STRIP**2, _LARGEST_TILE_CELLS // STRIP**2

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import dfs
 from dfs.cli import main
-from dfs.cli.inputs import opened_input
+from dfs.cli.inputs import open_input
 
 
 @pytest.fixture(autouse=True)
@@ -46,19 +46,19 @@ def test_a_malformed_storage_option_is_not_repeated():
 
 
 def test_a_file_as_input_is_a_temporary_store_inside_scratch():
-    with opened_input(["t.csv"], {"target": ("mood",)}, scratch="scratch") as store:
-        assert store.path.startswith(os.path.abspath("scratch"))
-        assert store.X[1].tolist() == [3, 4, 1.5]
+    table = open_input(["t.csv"], {"target": ("mood",)}, scratch="scratch")
+    assert os.listdir("scratch")
+    assert table.X.gather([0, 1, 2])[1].tolist() == [3, 4, 1.5]
+    del table
     assert os.listdir("scratch") == []
 
 
 def test_options_apply_to_a_store_as_input():
-    stored = dfs.ingest("t.csv", "s.zarr", ["score", "mood"])
-    with opened_input(["s.zarr"], {"target": ("score",)}) as store:
-        assert (store.path, store.task, store.y.tolist()) == (stored.path, "regression", [0.5, 1.5, 2, 3])
-        assert store.labelled.all()
-        assert store.column("mood")[0] == "sad"
-    with opened_input(["s.zarr"], {"target": ("mood",), "drop": ("b",)}) as store:
-        assert (store.feature_names.tolist(), store.y[1]) == (["a"], "glad")
-    with pytest.raises(dfs.DfsError, match="'absent'"), opened_input(["s.zarr"], {"target": ("absent",)}):
-        pass
+    dfs.ingest("t.csv", "s.zarr", ["score", "mood"])
+    table = open_input(["s.zarr"], {"target": ("score",)})
+    assert (table.task, table.values_of("y").tolist()) == ("regression", [0.5, 1.5, 2, 3])
+    assert table.columns["mood"][0] == "sad"
+    table = open_input(["s.zarr"], {"target": ("mood",), "drop": ("b",)})
+    assert (table.feature_names.tolist(), table.values_of("y")[1]) == (["a"], "glad")
+    with pytest.raises(dfs.DfsError, match="'absent'"):
+        open_input(["s.zarr"], {"target": ("absent",)})

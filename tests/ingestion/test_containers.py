@@ -100,7 +100,7 @@ def test_names_ids_and_groups_as_arrays(ingest):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (np.eye(3), {"y": [1, 2]}, "y has 2 rows, but the data has 3"),
+        (np.eye(3), {"y": [1, 2]}, "X has 3 rows but y has 2"),
         (np.eye(3), {"feature_names": ["a"]}, "1 names for 3 columns"),
         (np.eye(2), {"feature_names": ["a", "a"]}, "duplicate column names: 'a'"),
         (np.eye(2), {"y": [1, np.inf]}, "infinite in row 1"),
@@ -110,7 +110,7 @@ def test_names_ids_and_groups_as_arrays(ingest):
         (np.ones((0, 3)), {}, "no rows"),
         (np.eye(2) * 1j, {}, "real numbers"),
         (pd.DataFrame({"a": ["1.5", "2.5", "2.S"], "b": 1}), {}, "'a' .* as text, such as '2.S'"),
-        (42, {}, "Cannot ingest"),
+        (42, {}, "Cannot read"),
     ],
 )
 def test_refusals(ingest, source, options, message):

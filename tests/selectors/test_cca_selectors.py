@@ -209,13 +209,12 @@ def with_infinity(X):
         (lambda X, y: (X, np.arange(40)), "task"),
         (lambda X, y: (X, np.where(y > 0, y, np.nan)), "y is NaN"),
         (lambda X, y: (X, y.astype(str)), "numbers written as text"),
-        (lambda X, y: (X, pd.date_range("2020", periods=40)), "y holds dates"),
+        (lambda X, y: (X, pd.date_range("2020", periods=40)), "'y' holds dates"),
         (lambda X, y: (X, ["a", "b", np.nan, "a"] * 10), "missing in row 2"),
         (lambda X, y: (X, np.ma.masked_equal(np.arange(40) % 5, 3)), "missing in row 3"),
         (lambda X, y: (X * 0, y), "no usable column"),
-        (lambda X, y: (pd.DataFrame(X, columns=list("abcdb")), y), "named 'b'"),
-        (lambda X, y: (pd.DataFrame(X).add_prefix("f").assign(who="me"), y), "'who' are not numeric"),
-        (lambda X, y: ("no-such.zarr", None), "no zarr array"),
+        (lambda X, y: (pd.DataFrame(X, columns=list("abcdb")), y), "duplicate column names: 'b'"),
+        (lambda X, y: ("no-such.zarr", None), "does not exist"),
     ],
 )
 def test_bad_input_is_named(make, change, message):

@@ -18,14 +18,15 @@ OLD = [[1, 2], [3, 4]]
 # The second read is the first of the writing itself, when the new store is half built.
 KILLED_INGEST = """
 import os, signal, numpy as np, dfs
-class Fatal(np.ndarray):
+class Fatal:
+    shape, dtype = (9, 9), np.dtype(float)
     reads = 0
     def __getitem__(self, key):
         Fatal.reads += 1
         if Fatal.reads == 2:
             os.kill(os.getpid(), signal.SIGKILL)
-        return np.asarray(self)[key]
-dfs.ingest(np.eye(9).view(Fatal), "s.zarr")
+        return np.eye(9)[key]
+dfs.ingest(Fatal(), "s.zarr")
 """
 # With a limit on the size of files, the kernel fails a write as it does on a full disk.
 FULL_DISK = """

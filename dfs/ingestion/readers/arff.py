@@ -12,11 +12,9 @@ import pyarrow as pa
 
 from dfs.errors import DfsError
 from dfs.ingestion import limits
-from dfs.ingestion.cells import Cells, split_exactly, split_quickly
-from dfs.ingestion.names import tidy
 from dfs.ingestion.raw_table import DATES, RawTable
-from dfs.ingestion.request import Request
-from dfs.ingestion.text_file import Line, TextFile
+from dfs.ingestion.request import Request, tidy
+from dfs.ingestion.text_file import Cells, Line, TextFile, split_exactly, split_quickly
 from dfs.ingestion.text_table import Layout, read_text_table
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -33,7 +31,7 @@ def read_arff(file: TextFile, request: Request) -> RawTable:
         raise DfsError(f"{file.source} is ARFF, whose rows are always samples. Leave out --transpose.")
     reader = _Reader(file)
     table = read_text_table(reader.layout, request)
-    table.default_targets = table.names[-1:]
+    table.defaults["y"] = [table.names[-1]]
     if reader.weighted:
         table.notes.append(f"Ignored the instance weights in {file.source}")
     return table

@@ -7,44 +7,48 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from dfs.data.arrays import ArraySource, DaskSource, SlicedSource, file_of, plain_array
+from dfs.data.derived import Transposed
+from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
-from dfs.ingestion.columns import Column, as_text, columns_of
-from dfs.ingestion.matrices import ArrayMatrix, Transposed
-from dfs.ingestion.names import matching, numbered
+from dfs.ingestion.columns import Column, Levels, as_text, columns_of, library_of
 from dfs.ingestion.raw_table import RawTable
-from dfs.ingestion.request import Request
-from dfs.ingestion.spool import RawFile
-from dfs.store.chunks import checked, is_zarr_array, open_arrays
-from dfs.store.contents import Matrix
+from dfs.ingestion.request import Numbered, Request, matching
+from dfs.store.contents import Contents
 from dfs.store.locations import Location
-from dfs.store.reader import Store
 
 _MATRIX_NAMES = ("X", "data", "features", "fea")
 _TARGET_NAMES = ("y", "label", "labels", "target", "gnd")
 _PICKLED = "holds Python objects, and dfs never unpickles. Save it with a numeric or string dtype."
 
 
-def as_matrix(array: Any, source: str) -> Matrix:
-    if isinstance(array, Matrix):
+def as_source(array: Any) -> Source:
+    """Wrap a NumPy, SciPy, Dask, zarr or HDF5 array, without copying what is already a plain or compressed table."""
+    if isinstance(array, Source):
         return array
-    if is_zarr_array(array):
-        array = checked(array)
-    elif isinstance(array, np.memmap | np.matrix):
-        array = np.asarray(array)
-    elif hasattr(array, "tocsr"):
-        array = array.tocsr()
-    elif hasattr(array, "compute_chunk_sizes") and np.isnan(array.shape).any():
-        array = array.copy().compute_chunk_sizes()
-    return ArrayMatrix(array, source)
+    if sparse.issparse(array) and array.ndim == 2:
+        # Tasks slice the longer axis.
+        return ArraySource(sparse.csc_array(array) if array.shape[1] > array.shape[0] else sparse.csr_array(array))
+    if isinstance(array, np.ndarray):
+        return ArraySource(array if isinstance(array, np.memmap) else plain_array(array))
+    if library_of(array) == "dask":
+        if type(array._meta) is not np.ndarray:  # masked or sparse chunks
+            array = array.map_blocks(plain_array, meta=plain_array(array._meta))
+        return DaskSource(array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array)
+    if library_of(array) == "zarr":
+        from dfs.store.chunks import checked
+        from dfs.store.source import ZarrSource
+
+        return ZarrSource(checked(array))
+    return SlicedSource(array)
 
 
 def read_array(array: Any, source: str, request: Request) -> RawTable:
-    matrix = as_matrix(array, source)
-    matrix = Transposed(matrix) if request.transpose else matrix
-    limits.check_shape(source, matrix.shape[1], matrix.shape[0])
-    return RawTable(source, numbered(matrix.shape[1]), matrix)
+    values = Transposed(as_source(array)) if request.transpose else as_source(array)
+    return RawTable(source, Numbered(values.shape[1]), values)
 
 
 def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) -> RawTable:
@@ -62,23 +66,23 @@ def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) 
             table.sample_ids = Column.of(_load(array).ravel()).texts()
         elif shape == (n_rows,):
             table.vectors[name] = Column.of(_load(array).ravel())
-            table.default_targets += [name] * (name == target)
-            table.default_groups = name if short == "groups" else table.default_groups
+            if name == target or short == "groups":
+                table.defaults["y" if name == target else "groups"] = [name]
         elif (
             len(shape) == 2 and shape[0] == n_rows and (name == target or matching(request.targets, [name, f"{name}0"]))
         ):
             several = columns_of(_load(array), n_rows, name)
             table.vectors |= several
-            table.default_targets += list(several) * (name == target)
+            table.defaults |= {"y": list(several)} if name == target else {}
         elif name == target:
             table.notes.append(f"{name!r} has shape {array.shape}, but {key!r} has {n_rows:,} rows; try --transpose")
     return table
 
 
 def _load(array: Any) -> np.ndarray:
-    if isinstance(array, Matrix):
+    if isinstance(array, Source):
         return array.gather(np.arange(array.shape[1]))
-    return array.toarray() if hasattr(array, "toarray") else np.asarray(array[...])
+    return array.toarray() if sparse.issparse(array) else np.asarray(array[...])
 
 
 def _first_match(patterns: tuple[str, ...], names: list[str]) -> str | None:
@@ -103,11 +107,7 @@ def _open_npy(path: str) -> Any:
         if "Python objects" in str(error):
             return None
         raise
-    if array.ndim != 2 or array.dtype.kind not in "biuf" or min(array.shape) < 2:
-        return array
-    if array.flags.fnc:
-        return Transposed(RawFile(path, array.dtype, array.shape[::-1], array.offset))
-    return RawFile(path, array.dtype, array.shape, array.offset)
+    return file_of(array) if array.ndim == 2 and array.dtype.kind in "biuf" and min(array.shape) > 1 else array
 
 
 def read_npy(path: str, source: str, request: Request) -> RawTable:
@@ -115,20 +115,13 @@ def read_npy(path: str, source: str, request: Request) -> RawTable:
     if array is None:
         raise DfsError(f"{source} {_PICKLED}")
     if request.is_labels:
-        vectors = columns_of(_load(array), array.shape[0], "y")
-        return RawTable(
-            source,
-            [],
-            ArrayMatrix(np.empty((array.shape[0], 0)), source),
-            vectors=vectors,
-            default_targets=list(vectors),
-        )
+        vectors = columns_of(_load(array), None, "y")
+        nothing = ArraySource(np.empty((array.shape[0], 0)))
+        return RawTable(source, [], nothing, vectors=vectors, defaults={"y": [*vectors]})
     if isinstance(array, np.ndarray) and array.dtype.names:
-        import pandas as pd
+        from dfs.ingestion.readers.frames import read_records
 
-        from dfs.ingestion.readers.frames import read_frame
-
-        return read_frame(pd.DataFrame(array), source, request)
+        return read_records(array, source, request)
     return read_array(array, source, request)
 
 
@@ -137,9 +130,7 @@ def read_npz(path: str, source: str, request: Request) -> RawTable:
     arrays = {}
     with zipfile.ZipFile(path) as archive:
         if {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist()):
-            from scipy.sparse import load_npz
-
-            return read_array(load_npz(path), source, request)
+            return read_array(sparse.load_npz(path), source, request)
         for member in archive.namelist():
             copy = request.scratch_file()
             with archive.open(member) as packed, open(copy, "wb") as unpacked:
@@ -174,18 +165,26 @@ def read_mat(path: str, source: str, request: Request) -> RawTable:
 
 
 def read_zarr(location: Location, request: Request) -> RawTable:
+    from dfs.store.chunks import open_arrays
+
     with location.explaining("read"):
         found = open_arrays(location)
         return (read_named_arrays if isinstance(found, dict) else read_array)(found, str(location), request)
 
 
-def read_store(store: Store, request: Request) -> RawTable:
+def read_contents(contents: Contents, source: str, request: Request) -> RawTable:
+    """Read a store's contents, or a table that is already open."""
     if request.transpose:
-        raise DfsError(f"{store.location} is a store, whose rows are always samples. Leave out --transpose.")
-    table = read_array(store.X, str(store.location), request)
-    table.names, table.sample_ids = store.feature_names.tolist(), store.sample_ids
-    table.vectors = {name: Column.of(store.column(name)) for name in store.target_names}
-    table.default_targets, table.default_task = store.target_names, store.task
-    if store.groups is not None:
-        table.vectors[store.groups_name], table.default_groups = Column.of(store.groups), store.groups_name
-    return table
+        raise DfsError(f"{source} is a store, whose rows are always samples. Leave out --transpose.")
+    schema = contents.schema
+    return RawTable(
+        source,
+        Numbered(contents.X.shape[1]) if schema.names is None else schema.names.tolist(),
+        contents.X,
+        {column: Levels(levels, declared=True) for column, levels in schema.levels.items()},
+        left_out=dict(schema.passed_over),
+        vectors={name: Column(each, contents.target_tasks.get(name), True) for name, each in contents.columns.items()},
+        sample_ids=contents.sample_ids,
+        defaults=dict(contents.roles),
+        notes=list(contents.notes),
+    )

@@ -2,23 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from dfs.data.arrays import ArraySource
+from dfs.data.derived import exact_floats
+from dfs.data.source import TILE_CELLS, Piece, Source
 from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import NUMERIC_OBJECTS, Column, Levels, as_text
-from dfs.ingestion.matrices import exact_floats
-from dfs.ingestion.names import matching, tidy
-from dfs.ingestion.raw_table import DATES, DROPPED, IDENTIFIERS, RawTable
-from dfs.ingestion.request import Request
-from dfs.ingestion.spool import Spool
-from dfs.ingestion.transpose import transposed
-from dfs.numerics.geometry import as_slice
-from dfs.store.contents import TILE_CELLS, Matrix, slices
+from dfs.ingestion.raw_table import DATES, DROPPED, IDENTIFIERS, RawTable, Spool
+from dfs.ingestion.readers.arrays import as_source
+from dfs.ingestion.request import Request, matching, refuse_repeats, tidy
+from dfs.ingestion.reshaping import transposed
+from dfs.numerics.geometry import Index, as_slice
+from dfs.store.contents import slices
 
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
@@ -38,7 +41,40 @@ def read_parquet(path: str, source: str, request: Request) -> RawTable:
 
 
 def read_frame(frame: Any, source: str, request: Request) -> RawTable:
-    return _read_batches(_batches(frame), source, request, frame if isinstance(frame, pd.DataFrame) else None)
+    is_plain = not (request.read_once or request.categorical or request.transpose)
+    if is_plain and (numbers := _as_numbers(frame)) is not None:
+        names = np.asarray(frame.columns, object).tolist()
+        named = set(map(type, names)) <= {str, np.str_}
+        table = RawTable(source, names if named else list(map(as_text, names)), as_source(numbers), named=named)
+        refuse_repeats(table.names, source)
+        return table
+    table = _read_batches(_batches(frame), source, request, frame if isinstance(frame, pd.DataFrame) else None)
+    if not request.read_once and not nw.dependencies.is_dask_dataframe(frame):
+        table.values = ArraySource(table.values.piece(*map(range, table.values.shape)).load())
+    return table
+
+
+def read_records(records: dict[str, Any] | np.ndarray, source: str, request: Request) -> RawTable:
+    """Read a dict of columns, a structured array or an array of objects."""
+    named = isinstance(records, dict) or bool(records.dtype.names)
+    return replace(read_frame(pd.DataFrame(records).add_prefix("" if named else "x"), source, request), named=named)
+
+
+def _as_numbers(frame: Any) -> Any:
+    """Return a frame that holds only numbers as an array, with no copy where its library can; or else None."""
+    if nw.dependencies.is_polars_dataframe(frame):
+        return frame.to_numpy() if all(each.is_float() or each.is_integer() for each in set(frame.dtypes)) else None
+    is_dask = nw.dependencies.is_dask_dataframe(frame)
+    dtypes = set(frame.dtypes.tolist()) if is_dask or isinstance(frame, pd.DataFrame) else set()
+    if not dtypes or any(dtype.kind not in "biuf" for dtype in dtypes):
+        return None
+    if is_dask:
+        return frame.astype(np.float32 if dtypes == {np.dtype("f")} else np.float64).to_dask_array(lengths=True)
+    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        return frame.sparse.to_coo()
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(np.result_type(*dtypes))
+    return frame.to_numpy(np.float64, na_value=np.nan)
 
 
 def _batch_rows(width: int) -> int:
@@ -52,14 +88,14 @@ def _from_arrow(batch: Any) -> pd.DataFrame:
 def _batches(frame: Any) -> Iterator[pd.DataFrame]:
     if isinstance(frame, pd.DataFrame):
         yield from (frame.iloc[rows] for rows in slices(len(frame), _batch_rows(frame.shape[1])))
-    elif hasattr(frame, "partitions"):
+    elif nw.dependencies.is_dask_dataframe(frame):
         for partition in frame.partitions:
             yield from _batches(partition.compute())
-    elif hasattr(frame, "collect_batches"):
+    elif nw.dependencies.is_polars_lazyframe(frame):
         for batch in frame.collect_batches():
             yield from _batches(batch)
     else:
-        table = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
+        table = nw.from_native(frame).lazy().collect().to_arrow()
         yield from map(_from_arrow, table.to_batches(_batch_rows(table.num_columns)))
 
 
@@ -81,8 +117,10 @@ def _read_batches(
     values = spool.finish(len(spooled))
     if whole is not None and in_place.any():
         values = _InPlace(whole, in_place, values)
-    table = RawTable(source, reader.names, values, reader.levels, reader.integers, reader.left_out)
+    levels = {column: each for column, each in reader.levels.items() if each.codes or column in reader.left_out}
+    table = RawTable(source, reader.names, values, levels, reader.integers, reader.left_out)
     table.may_hold_bookkeeping = True
+    table.named = request.read_once or first.columns.inferred_type == "string"
     if not all(isinstance(index, pd.RangeIndex) for index in indexes):
         index = indexes[0].append(indexes[1:])
         table.sample_ids = Column.of(index.get_level_values(0)).texts()
@@ -91,21 +129,24 @@ def _read_batches(
     return transposed(table, request) if request.transpose else table
 
 
-class _InPlace(Matrix):
+class _InPlace(Source):
     """The columns of a frame that ``in_place`` marks, all of one float type, and the others from ``rest``."""
 
-    def __init__(self, frame: pd.DataFrame, in_place: np.ndarray, rest: Matrix) -> None:
+    def __init__(self, frame: pd.DataFrame, in_place: np.ndarray, rest: Source) -> None:
         self.frame, self.in_place, self.rest = frame, in_place, rest
         self.positions_in_rest = np.cumsum(~in_place) - 1
         self.shape, self.dtype = frame.shape, np.result_type(frame.dtypes.iloc[in_place.argmax()], rest.dtype)
 
-    def read(self, rows: slice, columns: np.ndarray) -> np.ndarray:
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(self._read, (rows, np.asarray(columns)))
+
+    def _read(self, rows: Index, columns: np.ndarray) -> np.ndarray:
         here = self.in_place[columns]
         if here.all():
-            return self.frame.iloc[rows, as_slice(columns)].to_numpy(self.dtype)
-        block = np.empty((rows.stop - rows.start, len(columns)), self.dtype, order="F")
-        block[:, here] = self.frame.iloc[rows, as_slice(columns[here])].to_numpy()
-        block[:, ~here] = self.rest.read(rows, self.positions_in_rest[columns[~here]])
+            return self.frame.iloc[as_slice(rows), as_slice(columns)].to_numpy(self.dtype)
+        block = np.empty((len(rows), len(columns)), self.dtype, order="F")
+        block[:, here] = self.frame.iloc[as_slice(rows), as_slice(columns[here])].to_numpy()
+        block[:, ~here] = self.rest.piece(rows, self.positions_in_rest[columns[~here]]).load()
         return block
 
 
@@ -114,7 +155,9 @@ class _Reader:
 
     def __init__(self, first: pd.DataFrame, source: str, request: Request) -> None:
         self.source = source
-        self.names = [tidy(as_text(name)) for name in first.columns]
+        self.names = list(map(as_text, first.columns))
+        if request.read_once:  # An estimator must keep them as they are, to know the frame again.
+            self.names = list(map(tidy, self.names))
         limits.check_shape(source, len(self.names))
         naming, categorical = request.naming_columns(self.names), set(matching(request.categorical, self.names))
         dropped = request.dropped_columns(self.names)

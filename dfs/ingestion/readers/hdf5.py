@@ -7,28 +7,31 @@ from typing import Any
 
 import h5py
 import numpy as np
+from scipy.sparse import csr_array
 
+from dfs.data.derived import Transposed
+from dfs.data.source import Piece, Source, take
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
-from dfs.ingestion.matrices import Transposed, exact_floats, float_type
 from dfs.ingestion.raw_table import RawTable
-from dfs.ingestion.readers.arrays import as_matrix, read_array, read_named_arrays
+from dfs.ingestion.readers.arrays import as_source, read_array, read_named_arrays
 from dfs.ingestion.request import Request
-from dfs.store.contents import Matrix
+from dfs.numerics.geometry import Index
 
 
-class _CompressedRows(Matrix):
+class _CompressedRows(Source):
     """A CSR matrix that stays in its file."""
 
     def __init__(self, data: h5py.Dataset, indices: h5py.Dataset, starts: h5py.Dataset, width: int) -> None:
         self.data, self.indices, self.starts = data, indices, starts[...].astype(np.int64)
-        self.shape, self.dtype = (len(self.starts) - 1, int(width)), float_type(data.dtype)
-        self.grain = (1, self.shape[1])
+        self.shape, self.dtype = (len(self.starts) - 1, int(width)), data.dtype
+        self.grain, self.n_stored = (1, self.shape[1]), len(data)
 
-    def read(self, rows: slice, columns: np.ndarray) -> np.ndarray:
-        from scipy.sparse import csr_array
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(self._read, (np.asarray(rows), columns))
 
-        starts = self.starts[rows.start : rows.stop + 1]
+    def _read(self, rows: np.ndarray, columns: Index) -> csr_array:
+        starts = self.starts[rows.min() : rows.max() + 2]
         stored = slice(starts[0], starts[-1])
         try:
             parts = (self.data[stored], self.indices[stored].astype(np.int64), starts - starts[0])
@@ -38,7 +41,7 @@ class _CompressedRows(Matrix):
             raise DfsError(
                 f"The sparse matrix in {self.data.file.filename} is damaged: {error}. Save it again."
             ) from None
-        return exact_floats(block[:, columns].toarray(), lambda column: f"Column {columns[column]}")
+        return take(block, rows - rows.min(), columns)
 
 
 def read_hdf5(path: str, source: str, request: Request) -> RawTable:
@@ -73,7 +76,7 @@ def _matlab_array(node: Any, source: str) -> Any:
         return np.array([cell.item() if getattr(cell, "size", 0) == 1 else None for cell in cells], dtype=object)
     if node.dtype.kind not in "biuf":
         return None
-    return node[...].T if 1 in node.shape else Transposed(as_matrix(node, source))
+    return node[...].T if 1 in node.shape else Transposed(as_source(node))
 
 
 def _read_anndata(file: h5py.File, source: str, request: Request) -> RawTable:
@@ -108,4 +111,4 @@ def _annotation(frame: h5py.Group, name: str) -> Column:
 
 
 def _categorical(categories: Column, codes: h5py.Dataset) -> Column:
-    return Column(np.append(categories.texts(), "")[codes[...]], declared=True)
+    return Column.of_text(np.append(categories.texts(), "")[codes[...]], declared=True)

@@ -8,10 +8,8 @@ import numpy as np
 from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column
-from dfs.ingestion.matrices import Remapped
-from dfs.ingestion.raw_table import RawTable
+from dfs.ingestion.raw_table import RawTable, Spool
 from dfs.ingestion.request import Request
-from dfs.ingestion.spool import Spool
 from dfs.ingestion.text_file import Line, TextFile, blocks_of
 
 
@@ -30,13 +28,13 @@ def read_svmlight(file: TextFile, request: Request) -> RawTable:
     table = RawTable(
         file.source,
         [str(index) for index in range(first, width)],
-        Remapped(spool.finish(width), np.arange(first, width)),
+        spool.finish(width).view(columns=range(first, width)),
         vectors={"label": Column(np.concatenate(labels), untyped=True)},
-        default_targets=["label"],
+        defaults={"y": ["label"]},
         absent_is_zero=True,
     )
     if sum(map(len, queries)) == table.n_rows:
-        table.vectors["qid"], table.default_groups = Column.of(np.concatenate(queries)), "qid"
+        table.vectors["qid"], table.defaults["groups"] = Column.of(np.concatenate(queries)), ["qid"]
     return table
 
 
