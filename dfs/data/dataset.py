@@ -29,6 +29,30 @@ class Schema:
     passed_over: Mapping[int, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """Columns that are adjusted for, and never ranked. As in a source, a category is a code, and NaN is missing."""
+
+    values: np.ndarray
+    schema: Schema
+
+    def __getitem__(self, rows: np.ndarray) -> "Covariates":
+        return Covariates(self.values[rows], self.schema)
+
+    def matrix(self) -> np.ndarray:
+        """Return the columns for a linear fit: an indicator for each level, and one for where a number is missing."""
+        columns = []
+        for j, values in enumerate(self.values.T):
+            missing = np.isnan(values)
+            if j in self.schema.levels:
+                columns.append(values[:, None] == np.unique(values[~missing]))
+            else:
+                columns.append(np.where(missing, 0 if missing.all() else values[~missing].mean(), values))
+            if missing.any():
+                columns.append(missing)
+        return np.column_stack(columns).astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RowData:
     """All that is known about the rows beside their features. Every array has one entry for each row."""
@@ -36,6 +60,8 @@ class RowData:
     target: Target
     groups: np.ndarray | None = None  # rows of one group are held out together
     weights: np.ndarray | None = None  # positive, with a mean of at least 1
+    covariates: Covariates | None = None
+    order: np.ndarray | None = None  # numbers that rise with time: no fold learns from rows later than it predicts
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows."""

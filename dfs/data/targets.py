@@ -7,8 +7,9 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from dfs.errors import DfsError
+from dfs.numerics.cox import RiskSets
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "survival"]
 TASKS = ("auto", "classification", "regression")
 MAX_IMPLIED_CLASSES = 20
 
@@ -96,6 +97,44 @@ class Quantities(Target):
 
     def take(self, rows: np.ndarray) -> "Quantities":
         return self.of(self.values[rows])
+
+
+class Survival(Target):
+    """``values`` has two columns: a time, and 1 if it ends in an event or 0 if it is censored."""
+
+    task, size_metric = "survival", "c_index"
+
+    @classmethod
+    def of(cls, time: np.ndarray, event: np.ndarray) -> "Survival":
+        if (time < 0).any():
+            raise DfsError(f"The survival time in row {np.argmax(time < 0)} is negative. Count from each row's start.")
+        if not event.any():
+            raise DfsError(f"All {len(time):,} rows are censored. Mark the rows that end in an event as true, or 1.")
+        return cls(np.column_stack([time, event]).astype(np.float64))
+
+    def __str__(self) -> str:
+        return f"survival, {self.event.sum():,} events"
+
+    @property
+    def time(self) -> np.ndarray:
+        return self.values[:, 0]
+
+    @property
+    def event(self) -> np.ndarray:
+        return self.values[:, 1] > 0
+
+    @property
+    def n_columns(self) -> int:
+        return 1
+
+    def matrix(self) -> np.ndarray:
+        return RiskSets.of(self.time, self.event).residuals(np.zeros(len(self.values)))[:, None]
+
+    def strata(self) -> np.ndarray:
+        return self.event.astype(np.intp)
+
+    def take(self, rows: np.ndarray) -> "Survival":
+        return self.of(self.time[rows], self.event[rows])
 
 
 def numbered(labels: np.ndarray) -> np.ndarray:
