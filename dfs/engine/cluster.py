@@ -24,7 +24,7 @@ from distributed.comm import CommClosedError
 from dfs import __version__
 from dfs.data.source import Source
 from dfs.engine.executor import Combine, Executor, Handle, Task
-from dfs.engine.machine import reuse_freed_memory, single_blas_thread
+from dfs.engine.machine import reusing_freed_memory, single_blas_thread
 from dfs.engine.spill import spill, unspilled
 from dfs.engine.submission import Opaque, Window, pack, take_finished, unpack
 from dfs.errors import DfsError, some_of, without_credentials
@@ -50,6 +50,16 @@ def inside_task() -> bool:
     with suppress(ValueError):
         return distributed.get_worker() is not None
     return False
+
+
+def memory_of_this_task() -> int:
+    """Return the bytes that the Dask task on this thread may use."""
+    worker = distributed.get_worker()
+    return _task_memory(worker.memory_manager.memory_limit, worker.state.nthreads)
+
+
+def _task_memory(limit: int | None, n_threads: int) -> int:
+    return max(0, int(_USABLE_SHARE * limit - _WORKER_BASELINE)) // n_threads if limit else 2**62
 
 
 class _TidyClient(Client):
@@ -109,9 +119,8 @@ def _explained_failures() -> Iterator[None]:
 def _run(version: str, spill_above: float, call: Opaque, inputs: list[Any]) -> Any:
     if version != __version__:  # a worker that joined after the first check
         raise DfsError(f"A worker has dfs {__version__} and the client dfs {version}. Install the same on both.")
-    reuse_freed_memory()
     function, task = unpack(call, list(map(unspilled, inputs)))
-    with single_blas_thread():
+    with single_blas_thread(), reusing_freed_memory():
         result = function(*task)
     # Dask would let results fill 60% of the worker, and so leave the next task less than the plan gave it.
     return spill(result, _worker_folder) if sizeof(result) > spill_above else result
@@ -158,14 +167,7 @@ class ClusterExecutor(Executor):
         self._check_versions()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         self.n_threads = sum(worker["nthreads"] for worker in workers)
-        self.task_memory = min(
-            (
-                max(0, int(_USABLE_SHARE * worker["memory_limit"] - _WORKER_BASELINE)) // worker["nthreads"]
-                for worker in workers
-                if worker["memory_limit"]
-            ),
-            default=2**62,
-        )
+        self.task_memory = min(_task_memory(worker["memory_limit"], worker["nthreads"]) for worker in workers)
         self.memory, self.task_share = self.task_memory * self.n_threads, self.task_memory
 
     def _check_versions(self) -> None:

@@ -122,7 +122,7 @@ class Executor(ABC):
     def require(self, memory: int, what: str, remedy: str = "") -> None:
         """Refuse work whose tasks need more memory than they would have."""
         if memory > self.task_memory:
-            more = "Give the workers more memory or fewer threads" if self.is_cluster else "Use a larger machine"
+            more = "Give the workers more memory or fewer threads" if self.is_cluster else "Raise `memory`"
             raise DfsError(
                 f"{what} needs {readable_size(memory)} of memory per task, but each task has "
                 f"{readable_size(self.task_memory)}. {more}{', or ' + remedy if remedy else ''}."

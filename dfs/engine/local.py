@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dfs.engine.executor import Combine, Executor, Handle, Task
-from dfs.engine.machine import reuse_freed_memory, single_blas_thread
+from dfs.engine.machine import reusing_freed_memory, single_blas_thread
 from dfs.engine.spill import spill
 from dfs.errors import DfsError, readable_size
 
@@ -29,7 +29,7 @@ class LocalExecutor(Executor):
         self._pool = ThreadPoolExecutor(n_threads, thread_name_prefix="dfs")
         cleanup.callback(self._pool.shutdown, cancel_futures=True)
         cleanup.enter_context(single_blas_thread())
-        reuse_freed_memory()
+        cleanup.enter_context(reusing_freed_memory())
 
     def put(self, value: Any) -> Handle:
         return value

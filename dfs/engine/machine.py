@@ -1,57 +1,76 @@
-"""What this process may use of its machine: memory, and the threads of BLAS."""
+"""Work in this process: its memory, and the settings of BLAS and malloc, which are put back afterwards."""
 
 import ctypes
-import os
 import platform
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import psutil
 from threadpoolctl import ThreadpoolController
 
+from dfs.engine.limits import Memory, local_limits
 from dfs.errors import DfsError, readable_size
 
-_USABLE_SHARE = 0.7
 _LEAST_THREADED_VALUES = 2**20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REUSING = {_M_TRIM_THRESHOLD: 32 * 2**20, _M_MMAP_THRESHOLD: 16 * 2**20}
 _lock = threading.Lock()
-_users = 0
+_users = _reusers = 0
 _original: list[int] = []
 
 
-@cache
-def usable_memory() -> int:
-    """Return the bytes that a run may take of this machine, or of its container."""
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # there is no container, or it has no limit
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return int(_USABLE_SHARE * total)
-
-
-def require_local_memory(n_bytes: int, what: str, remedy: str) -> None:
+def require_local_memory(n_bytes: int, what: str, remedy: str, memory: Memory = None) -> None:
     """Refuse work that must be done in this process and does not fit."""
-    if n_bytes > usable_memory():
+    if n_bytes > (usable := local_limits(memory=memory).memory):
         raise DfsError(
-            f"{what} needs {readable_size(n_bytes)} of memory on this machine, which has "
-            f"{readable_size(usable_memory())} to spare. {remedy}"
+            f"{what} needs {readable_size(n_bytes)} of memory on this machine, where this run has "
+            f"{readable_size(usable)}. {remedy}"
         )
 
 
 @cache
-def reuse_freed_memory() -> None:
-    """Let this process reuse its tiles' memory.
+def _startup_thresholds() -> dict[int, int]:
+    """Return glibc's thresholds if this process was started with fixed ones, which can then be put back exactly."""
+    environment = psutil.Process().environ() if platform.libc_ver()[0] == "glibc" else {}
+    with suppress(KeyError, ValueError):
+        return {
+            _M_TRIM_THRESHOLD: int(environment["MALLOC_TRIM_THRESHOLD_"]),
+            _M_MMAP_THRESHOLD: int(environment.get("MALLOC_MMAP_THRESHOLD_", 128 * 2**10)),
+        }
+    return {}
 
-    Dask's nanny sets a variable, for its workers and its own process, under which glibc maps every array afresh. The
-    page faults then take longer than the arithmetic. These thresholds are among those that glibc reaches by itself.
+
+def _set_thresholds(thresholds: dict[int, int]) -> None:
+    for parameter, value in thresholds.items():
+        _libc().mallopt(parameter, value)
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+@contextmanager
+def reusing_freed_memory() -> Iterator[None]:
+    """Let a worker reuse its tiles' memory, until the last of overlapping users leaves.
+
+    Dask's nanny starts workers with a variable under which glibc maps every array afresh. The page faults then take
+    longer than the arithmetic. The thresholds used here are among those that glibc otherwise reaches by itself.
     """
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)
+    global _reusers
+    with _lock:
+        _set_thresholds({parameter: _REUSING[parameter] for parameter in _startup_thresholds()})
+        _reusers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _reusers -= 1
+            if not _reusers:
+                _set_thresholds(_startup_thresholds())
 
 
 @cache

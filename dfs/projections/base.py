@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from dfs.data.dataset import Dataset
 from dfs.data.source import Source
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.session import open_executor
 from dfs.engine.table import measure
 from dfs.errors import DfsError
@@ -24,6 +25,8 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
 
     n_components: int | None
     task: str
+    n_jobs: int | None
+    memory: Memory
     verbose: bool
     eigenvalues_: np.ndarray
 
@@ -46,7 +49,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
             return self._project(executor, measure(executor, source, names=names).source)
 
     def _session(self) -> AbstractContextManager[Executor]:
-        return open_executor(self.scheduler, self.verbose)
+        return open_executor(self.scheduler, self.verbose, self.n_jobs, self.memory)
 
     def _open(self, X: Any, y: Any) -> Dataset:
         data = open_dataset(X, y, task=self.task, storage_options=self.storage_options)

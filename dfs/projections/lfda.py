@@ -7,6 +7,7 @@ import numpy as np
 from dfs.data.source import Source
 from dfs.engine.blocks import fetch
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.machine import require_local_memory, threads_for
 from dfs.engine.table import measure, project, scaled_piece
 from dfs.numerics.geometry import spans
@@ -41,7 +42,7 @@ class LFDA(Projection):
         Whether to divide each feature by its standard deviation.
     task : {"auto", "classification"}, default="auto"
         "classification" takes any target as classes.
-    scheduler, storage_options, verbose
+    scheduler, n_jobs, memory, storage_options, verbose
         As for `RandomCCASelector`.
 
     Attributes
@@ -64,6 +65,8 @@ class LFDA(Projection):
         standardize: bool = True,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         storage_options: dict[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
@@ -75,6 +78,8 @@ class LFDA(Projection):
         self.standardize = standardize
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.storage_options = storage_options
         self.verbose = verbose
 
@@ -94,6 +99,7 @@ class LFDA(Projection):
             lfda_memory(n_rows, n_columns, int(np.bincount(codes).max())),
             f"LFDA on {size}",
             "Select features first, or use MSKLPDA, which reads the table in blocks.",
+            self.memory,
         )
 
         with self._session() as executor:

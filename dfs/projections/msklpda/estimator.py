@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from dfs.data.dataset import Dataset
 from dfs.data.source import Source
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.machine import require_local_memory
 from dfs.errors import DfsError
 from dfs.numerics.sampling import sample_rows
@@ -74,7 +75,7 @@ class MSKLPDA(Projection):
         Draws the landmarks.
     task : {"auto", "classification"}, default="auto"
         "classification" takes any target as classes.
-    scheduler, storage_options, verbose
+    scheduler, n_jobs, memory, storage_options, verbose
         As for `RandomCCASelector`.
 
     Attributes
@@ -115,6 +116,8 @@ class MSKLPDA(Projection):
         random_state: RandomState = 0,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         storage_options: dict[str, Any] | None = None,
         verbose: bool = False,
     ) -> None:
@@ -136,6 +139,8 @@ class MSKLPDA(Projection):
         self.random_state = random_state
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.storage_options = storage_options
         self.verbose = verbose
 
@@ -148,7 +153,7 @@ class MSKLPDA(Projection):
         if settings.copy_landmarks and not in_memory(data.source):
             memory += len(rows) * data.source.shape[1] * data.source.dtype.itemsize
             remedy = "Lower n_landmarks, select features first, or set copy_landmarks=False and keep the training data."
-        require_local_memory(memory, f"MSKLPDA with {len(rows):,} landmarks", remedy)
+        require_local_memory(memory, f"MSKLPDA with {len(rows):,} landmarks", remedy, self.memory)
 
         model, solution = run.fit(self._session, data, rows, settings)
         if not solution.converged and self.max_iter > 1:
