@@ -26,4 +26,4 @@ def some_of(items: Iterable[object], most: int = 5) -> str:
 
 def without_credentials(text: str) -> str:
     """Return ``text`` with the user, password and query of every URL removed."""
-    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^\s/@:]*:[^\s@]*@|://[^/\s]*@", "://", text))

@@ -53,6 +53,11 @@ def opensmile_groups(feature_names: Iterable[str]) -> np.ndarray:
     ndarray of shape (n_features,)
         Labels such as ``"mfcc[3]"``.
     """
+    return opensmile_labels(feature_names, "descriptor")
+
+
+def opensmile_labels(feature_names: Iterable[str], field: str) -> np.ndarray:
+    """Label each feature with that field of its `FeatureName`, and any other name with itself."""
     names = [str(name) for name in feature_names]
     parts = [split_name(name) for name in names]
     if not any(parts):
@@ -60,4 +65,6 @@ def opensmile_groups(feature_names: Iterable[str]) -> np.ndarray:
             f"None of the names ({some_of(names, 3)}) is an openSMILE feature name, such as 'mfcc_sma[1]_amean'. "
             "Pass the table's column names, or make the group labels yourself."
         )
-    return np.array([part.descriptor if part else name for name, part in zip(names, parts, strict=True)], dtype=object)
+    return np.array(
+        [getattr(part, field) if part else name for name, part in zip(names, parts, strict=True)], dtype=object
+    )

@@ -1,7 +1,7 @@
 """The types of estimators' parameters, and their checks."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Size = int | float | str | None
 Columns = str | int | Collection[str | int] | np.ndarray | None
+Together = str | os.PathLike[str] | Collection[Hashable] | None
 Folder = str | os.PathLike[str] | None
 RandomState = int | np.random.RandomState | np.random.Generator | None
 Scheduler: TypeAlias = "str | Client | Cluster | None"

@@ -8,6 +8,8 @@ def target_basis(targets: np.ndarray, weights: np.ndarray | None = None, given: 
 
     ``given`` is an orthonormal basis to project out first. Directions that rounding alone creates are dropped.
     """
+    if not targets.size:
+        return targets
     T = targets - np.average(targets, axis=0, weights=weights)
     if weights is not None:
         T *= np.sqrt(weights)[:, None]

@@ -1,10 +1,13 @@
 """What all selectors share: input, column screening, checkpoints, the fitted attributes and `transform`."""
 
+from dfs.engine.placement import place
+from dfs.engine.table import Table
 import logging
 import os
 import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,6 +22,7 @@ from dfs.data.dataset import Dataset
 from dfs.data.targets import Target
 from dfs.engine.cost import Stage, after_copying, describe, slab_pass
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.placement import copying, workers_for
 from dfs.engine.session import open_executor
 from dfs.engine.table import measure
@@ -26,9 +30,20 @@ from dfs.errors import DfsError, some_of
 from dfs.estimator import EngineEstimator
 from dfs.ingestion.formats import is_lazy, unwrapped
 from dfs.ingestion.opening import open_dataset, open_features
-from dfs.parameters import Columns, Folder, RandomState, Size, check_count_or_share, count_of, draw_seed, find_columns
+from dfs.parameters import (
+    Columns,
+    Folder,
+    RandomState,
+    Size,
+    Together,
+    check_count_or_share,
+    count_of,
+    draw_seed,
+    find_columns,
+)
 from dfs.scoring.rankings import Selection
-from dfs.selectors.job import Job, Ranking, Status, full_ranking, set_aside
+from dfs.selectors.features.run import with_plain_columns, with_plain_target
+from dfs.selectors.job import Job, Ranking, Status, Wishes, full_ranking, set_aside
 
 if TYPE_CHECKING:
     from dfs.store.checkpoint import Checkpoint
@@ -36,7 +51,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _DEFAULT_MOST = 100
-_NOT_SETTINGS = ("n_features_to_select", "scheduler", "checkpoint", "storage_options", "verbose")
+_NOT_SETTINGS = ("n_features_to_select", "scheduler", "n_jobs", "memory", "checkpoint", "storage_options", "verbose")
 
 
 def _report(target: Target, n_missing: int, status: np.ndarray) -> None:
@@ -48,30 +63,51 @@ def _report(target: Target, n_missing: int, status: np.ndarray) -> None:
             logger.info(f"{kind}, ranked last: {count:,}.")
 
 
+def _folds_stage(stages: Sequence[Stage], is_copied: bool) -> Stage:
+    """Return the cost of ranking again on each fold of "auto"."""
+    from dfs.selectors.auto_size import _N_FOLDS as N_FOLDS
+
+    ranking = stages[is_copied:]
+    tasks, passes = sum(stage.tasks for stage in ranking), sum(stage.passes for stage in ranking)
+    memory = max(stage.memory for stage in ranking)
+    return Stage(f"rank {N_FOLDS} folds (at most)", N_FOLDS * tasks, N_FOLDS * passes, memory)
+
+
 class Selector(SelectorMixin, EngineEstimator):
     """A selector that ranks every column. A subclass sets its parameters and implements `_rank`."""
 
     n_features_to_select: Size
     include: Columns
     exclude: Columns
+    keep: Columns
+    keep_together: Together
     task: str
+    n_jobs: int | None
+    memory: Memory
     checkpoint: Folder
     verbose: bool
     random_state: RandomState = 0  # of a method that draws nothing
+    _finds_size = False  # whether the method finds a subset of its own
+    _is_linear = False  # whether the method can adjust for covariates, and rank by survival
 
     @property
-    def _drops_copies(self) -> bool:
-        return True
+    def _is_published(self) -> bool:
+        """Whether the method must run just as published: it then ranks copies, and is blind to missingness."""
+        return False
 
     @abstractmethod
     def _rank(self, job: Job) -> Ranking:
         """Score the job's columns."""
 
+    def _measure(self, executor: Executor, data: Dataset, wishes: Wishes) -> Table:
+        """Read the table for its column statistics. A method may take more from that read."""
+        return measure(executor, data.source, data.weights, data.schema.names)
+
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
         """Check the parameters, and return the stages after the statistics, assuming that all columns are usable."""
         return ()
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, *, covariates: Any = None) -> Self:
         """Rank the features.
 
         Parameters
@@ -79,45 +115,69 @@ class Selector(SelectorMixin, EngineEstimator):
         X : array, frame, sparse matrix, Dask collection, zarr array or store, of shape (n_samples, n_features)
             A store may be given by its path or URL.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), optional
-            Classes or quantities. Defaults to a store's target.
+            Classes, quantities, or survival as records of a boolean and a time. Defaults to a store's target.
         groups : array-like of shape (n_samples,), optional
             Speakers, subjects or batches, which are kept whole wherever rows are held out. Defaults to a store's.
+        covariates : array or frame with one row for each sample, or names of per-row columns, optional
+            Adjusted for, and never ranked. The CCA selectors and the F test take them.
         """
-        return self._fit(self._open(X, y, groups))
+        return self._fit(self._open(X, y, groups=groups, covariates=covariates))
 
-    def _open(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
-        return open_dataset(
-            X, y, groups=groups, sample_weight=sample_weight, task=self.task, storage_options=self.storage_options
-        )
+    def _open(self, X: Any, y: Any, **row_data: Any) -> Dataset:
+        given = {name: value for name, value in {**row_data, "keep": self.keep}.items() if value is not None}
+        return open_dataset(X, y, task=self.task, storage_options=self.storage_options, **given)
 
-    def dry_run(self, X: Any, y: Any = None) -> str:
+    def _session(self, progress: bool = False) -> AbstractContextManager[Executor]:
+        return open_executor(self.scheduler, progress, self.n_jobs, self.memory)
+
+    def dry_run(self, X: Any, y: Any = None, *, covariates: Any = None) -> str:
         """Return the tasks, passes, bytes read and peak memory that `fit` would need, without reading the features."""
-        data = self._open(X, y)
-        with open_executor(self.scheduler) as executor:
+        data = self._open(X, y, covariates=covariates)
+        with self._session() as executor:
             stages = self._checked_stages(executor, data)
+            if self._wants_auto and not self._finds_size:
+                stages.append(_folds_stage(stages, is_copied=copying(executor, data.source) is not None))
         return describe(stages, data.source.shape[0] * data.source.shape[1] * data.source.dtype.itemsize)
 
     @property
     def _wants_auto(self) -> bool:
         return isinstance(self.n_features_to_select, str) and self.n_features_to_select == "auto"
 
-    def _forced_columns(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """Return the included and the excluded columns."""
-        included = find_columns("include", self.include, data.source.shape[1], data.schema.names)
-        excluded = find_columns("exclude", self.exclude, data.source.shape[1], data.schema.names)
+    def _wishes(self, data: Dataset) -> Wishes:
+        n_columns, schema = data.source.shape[1], data.schema
+        included = find_columns("include", self.include, n_columns, schema.names)
+        excluded = find_columns("exclude", self.exclude, n_columns, schema.names)
         if (both := np.intersect1d(included, excluded)).size:
             raise DfsError(f"Columns {some_of(both)} are in both include and exclude. Keep each in one.")
-        return included, excluded
+        for column in set(included.tolist()) & schema.passed_over.keys():
+            name = column if schema.names is None else schema.names[column]
+            raise DfsError(
+                f"include lists {name!r}, which is passed over ({schema.passed_over[column]}). List it in keep too."
+            )
+        if self.keep_together is None:
+            return Wishes(included, excluded, ())
+        from dfs.selectors.features.together import column_sets
+
+        return Wishes(
+            included, excluded, column_sets(self.keep_together, n_columns, schema.names, self.storage_options)
+        )
 
     def _count_vectors(self, data: Dataset) -> int:
-        """Return how many values go with each row: its targets, and its included columns."""
-        return data.target.n_columns + len(self._forced_columns(data)[0])
+        """Return how many values go with each row: its targets, its included columns and its covariates."""
+        n_included = len(find_columns("include", self.include, data.source.shape[1], data.schema.names))
+        n_covariates = 0 if data.covariates is None else data.covariates.matrix().shape[1]
+        return data.target.n_columns + n_included + n_covariates
 
     def _checked_stages(self, executor: Executor, data: Dataset) -> list[Stage]:
         if self.n_features_to_select is not None and not self._wants_auto:
             check_count_or_share("n_features_to_select", self.n_features_to_select)
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise DfsError(f"checkpoint is {self.checkpoint!r}; it must be a folder's path or URL.")
+        if not self._is_linear and (data.covariates is not None or data.target.task == "survival"):
+            wanted = "rank by survival" if data.covariates is None else "adjust for covariates"
+            raise DfsError(
+                f"{type(self).__name__} cannot {wanted}. Use RandomCCASelector, SLCCASelector or FTestSelector."
+            )
         source = data.source
         statistics = slab_pass("column statistics", source.shape, source.dtype.itemsize, workers_for(executor, source))
         copy = copying(executor, source)
@@ -127,37 +187,40 @@ class Selector(SelectorMixin, EngineEstimator):
         return stages
 
     def _fit(self, data: Dataset) -> Self:
-        with open_executor(self.scheduler, self.verbose) as executor:
+        with self._session(self.verbose) as executor:
             self.fit_on(executor, data)
         for note in data.notes:
             logger.info(note)
         _report(data.target, self.n_missing_, self._status)
-        if isinstance(self.n_features_to_select, int) and self.n_features_to_select > self.n_features_in_:
-            message = f"n_features_to_select={self.n_features_to_select} exceeds the {self.n_features_in_} features"
-            warnings.warn(f"{message}; all are kept.", stacklevel=3)
+        total = self._full.count_features(self.n_features_in_)
+        if isinstance(self.n_features_to_select, int) and self.n_features_to_select > total:
+            message = f"n_features_to_select={self.n_features_to_select} exceeds the {total} features; all are kept."
+            warnings.warn(message, stacklevel=3)
         return self
 
     def fit_on(self, executor: Executor, data: Dataset) -> Self:
         """Fit to data that is already open, as part of a larger run."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)  # an earlier fit's
-        included, excluded = self._forced_columns(data)
+        wishes = self._wishes(data)
         self._checked_stages(executor, data)
-        table = measure(executor, data.source, data.weights, data.schema.names)
-        data = replace(data, source=table.source)
-        status, copy_of = set_aside(table, included, excluded, self._drops_copies)
-        job = Job(executor, data, table, np.flatnonzero(status == Status.RANKED), included, self._seed())
+        data = replace(data, source=place(executor, data.source))
+        plain = with_plain_target(data)
+        table = self._measure(executor, plain, wishes)
+        standing = set_aside(table, data.schema, wishes, as_published=self._is_published)
+        job = Job(executor, plain, table, standing.having(Status.RANKED), standing.having(Status.INCLUDED), self._seed())
+        job = with_plain_columns(job, wishes.together, sees_missing=not self._is_published)
         with executor.saving_to(self._open_checkpoint(job)):
             ranking = self._rank(job) if job.columns.size else Ranking(np.empty(0))
-        own_size = None if ranking.size is None else max(1, ranking.size + len(included))
-        if self._wants_auto and own_size is None:
+        full = full_ranking(standing, job, ranking)
+        if self._wants_auto and full.own_size is None:
             from dfs.selectors.auto_size import choose_size
 
-            own_size = choose_size(self, executor, data, self._seed())
-        self._record_features(len(status), data.schema.names)
-        self.ranking_, self.scores_ = full_ranking(status, copy_of, ranking.scores)
-        self.task_, self.n_missing_, self.copy_of_ = data.target.task, int(table.missing.sum()), copy_of
-        self._status, self.own_size_ = status, own_size
+            full = full._replace(own_size=choose_size(self, executor, data, self._seed()))
+        self._record_features(table.shape[1], data.schema.names)
+        self._full, self._status, self.copy_of_ = full, standing.status, standing.copy_of
+        self.ranking_, self.scores_, self.own_size_ = full.ranks, full.scores, full.own_size
+        self.task_, self.n_missing_ = data.target.task, int(table.missing[standing.status < Status.EXCLUDED].sum())
         return self
 
     @property
@@ -169,11 +232,13 @@ class Selector(SelectorMixin, EngineEstimator):
         """Fit a copy as part of a larger run, and return at least its ``depth`` best columns."""
         # A greedy search goes only as deep as it is asked to.
         fitted = clone(self).set_params(n_features_to_select=depth).fit_on(executor, data)
-        depth = fitted.n_features_
-        own_size = None if fitted.own_size_ is None else fitted.set_params(n_features_to_select=None).n_features_
-        best = np.flatnonzero(fitted.ranking_ <= max(depth, own_size or 0))
-        n_included = int((fitted._status == Status.INCLUDED).sum())
-        return Selection(best[np.argsort(fitted.ranking_[best])], own_size, n_included)
+        full, depth = fitted._full, fitted._size
+        own_size = None if full.own_size is None else fitted.set_params(n_features_to_select=None)._size
+        depth = max(depth, own_size or 0)
+        best = np.flatnonzero(full.ranks <= full.count_columns(depth))
+        ends = None if full.ends is None else full.ends[:depth]
+        n_included = full.count_features(int((fitted._status == Status.INCLUDED).sum()))
+        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included, ends)
 
     def _seed(self) -> int:
         if self.random_state is None and self.checkpoint is not None:
@@ -192,15 +257,22 @@ class Selector(SelectorMixin, EngineEstimator):
         from dfs.store.checkpoint import Checkpoint
 
         settings, data = self._settings() | {"random_state": job.seed}, job.data
-        rows = (data.target.task, data.target.values, data.weights, data.groups)
+        covariates = None if data.covariates is None else data.covariates.values
+        rows = (data.target.task, data.target.values, data.weights, data.groups, covariates)
         run = (__version__, type(self).__name__, settings, job.columns, job.table.digest(), rows)
         return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options)
 
     @property
     def n_features_(self) -> int:
-        """The number of selected features. It follows ``n_features_to_select`` without a refit."""
+        """The number of selected columns. It follows ``n_features_to_select`` without a refit."""
         check_is_fitted(self, "ranking_")
-        wanted, total = self.n_features_to_select, len(self.ranking_)
+        return self._full.count_columns(self._size)
+
+    @property
+    def _size(self) -> int:
+        """The number of selected features, of which a group of columns is one."""
+        wanted, count = self.n_features_to_select, self._full.count_features
+        total = count(len(self.ranking_))
         if wanted is None or self._wants_auto:
             if wanted is not None and self.own_size_ is None:
                 raise DfsError("n_features_to_select='auto' is chosen during fit. Fit again.")
@@ -208,11 +280,11 @@ class Selector(SelectorMixin, EngineEstimator):
         else:
             size = count_of("n_features_to_select", wanted, total)
         counts = np.bincount(self._status, minlength=len(Status))
-        return int(np.clip(size, counts[Status.INCLUDED], total - counts[Status.EXCLUDED]))
+        return int(np.clip(size, count(counts[Status.INCLUDED]), count(counts[: Status.EXCLUDED].sum())))
 
     @property
     def status_(self) -> np.ndarray:
-        """Why each feature stands where it does: included, ranked, copy, constant or excluded."""
+        """Why each feature stands where it does: included, ranked, copy, constant, excluded or identifier."""
         check_is_fitted(self, "ranking_")
         return np.array([status.name.lower() for status in Status], dtype=object)[self._status]
 
@@ -254,16 +326,20 @@ class Selector(SelectorMixin, EngineEstimator):
 
 
 class WeightedSelector(Selector):
-    """A selector whose method honours the data's weights."""
+    """A selector whose method is a linear fit at heart, and so takes weights, covariates and survival."""
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+    _is_linear = True
+
+    def fit(
+        self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None, *, covariates: Any = None
+    ) -> Self:
         """Rank the features.
 
         Parameters
         ----------
-        X, y, groups
-            As for any selector: features in any container or a store, targets, and optional groups of rows.
+        X, y, groups, covariates
+            As for any selector: features in any container or a store, targets, groups of rows, and what to adjust for.
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 2 counts as two rows, and a row of weight 0 is left out.
         """
-        return self._fit(self._open(X, y, groups, sample_weight))
+        return self._fit(self._open(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates))

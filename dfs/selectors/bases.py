@@ -15,7 +15,7 @@ class Bases(NamedTuple):
     """Weights, and orthonormal bases whose rows are already scaled by ``root``."""
 
     root: np.ndarray | None  # the square roots of the sample weights
-    given: np.ndarray  # spans the columns that are forced in
+    given: np.ndarray  # spans the included columns and the covariates
     targets: np.ndarray  # spans what those leave of the targets
 
     def take(self, rows: Index) -> "Bases":
@@ -32,15 +32,13 @@ class Bases(NamedTuple):
 
 
 def fitted_rows(job: Job) -> Bases:
-    """Return the job's targets, conditioned on its included columns."""
-    weights, n_rows = job.data.weights, job.table.shape[0]
-    given = np.empty((n_rows, 0))
-    if job.included.size:
-        given = target_basis(job.table.fetch(job.executor, job.included), weights)
+    """Return the job's targets, conditioned on its included columns and covariates."""
+    weights = job.data.weights
+    given = target_basis(job.given(), weights)
     targets = target_basis(job.data.target.matrix(), weights, given)
     if not targets.shape[1]:
         raise DfsError(
-            "The columns in include already determine the target, which leaves nothing to rank the others by. "
-            "Include fewer columns."
+            "The columns in include or covariates already determine the target, which leaves nothing to rank the "
+            "others by. Give fewer of them."
         )
     return Bases(None if weights is None else np.sqrt(weights), given, targets)

@@ -8,12 +8,14 @@ import numpy as np
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage, slab_pass
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
 from dfs.engine.table import cross_products
 from dfs.numerics.relevance import f_statistics
-from dfs.parameters import Columns, Folder, Scheduler, Size
+from dfs.parameters import Columns, Folder, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
 from dfs.selectors.bases import fitted_rows
+from dfs.selectors.features.kernel import beta_evidence
 from dfs.selectors.job import Job, Ranking
 
 
@@ -23,7 +25,15 @@ def f_scores(job: Job) -> np.ndarray:
     vectors = np.hstack([given, targets]) * (1 if root is None else root[:, None])
     cross = cross_products(job.executor, job.table, job.columns, vectors)
     n_rows = len(targets) if job.data.weights is None else job.data.weights.sum()
-    return f_statistics(cross, n_rows, given.shape[1])
+    scores = f_statistics(cross, n_rows, given.shape[1])
+    if job.evidence is None:
+        return scores
+    # A category or a group scores the F that a single column with the same p-value would have.
+    grid, n_targets = np.geomspace(1e-6, 1e15, 5000), targets.shape[1]
+    n_free = max(1, n_rows - cross.shape[1] - 1)
+    levels = beta_evidence(grid / (grid + n_free / n_targets), n_targets / 2, n_free / 2)
+    evidence = job.evidence[job.columns]
+    return np.where(np.isnan(evidence), scores, np.interp(evidence, levels, grid))
 
 
 class FTestSelector(WeightedSelector):
@@ -31,7 +41,9 @@ class FTestSelector(WeightedSelector):
 
     Parameters
     ----------
-    n_features_to_select, include, exclude, task, scheduler, checkpoint, storage_options, verbose
+    n_features_to_select, include, exclude, keep, keep_together, task
+        As for `RandomCCASelector`.
+    scheduler, n_jobs, memory, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
     """
 
@@ -41,8 +53,12 @@ class FTestSelector(WeightedSelector):
         *,
         include: Columns = None,
         exclude: Columns = None,
+        keep: Columns = None,
+        keep_together: Together = None,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         checkpoint: Folder = None,
         storage_options: dict[str, Any] | None = None,
         verbose: bool = False,
@@ -50,8 +66,12 @@ class FTestSelector(WeightedSelector):
         self.n_features_to_select = n_features_to_select
         self.include = include
         self.exclude = exclude
+        self.keep = keep
+        self.keep_together = keep_together
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.checkpoint = checkpoint
         self.storage_options = storage_options
         self.verbose = verbose

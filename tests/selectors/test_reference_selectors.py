@@ -91,22 +91,19 @@ def test_a_run_resumes_from_part_of_a_checkpoint(selector, tmp_path):
 
 
 @pytest.mark.parametrize("selector", SELECTORS[:2], ids=repr)
-def test_little_memory_narrows_the_blocks_but_keeps_the_result(selector, monkeypatch):
+def test_little_memory_narrows_the_blocks_but_keeps_the_result(selector):
     X, y, _ = planted(500, 100, classes=3)
-    plan, expected = selector.dry_run(X, y), scores(selector, X, y)
-    monkeypatch.setattr("dfs.engine.session.usable_memory", lambda: 85 * 10**6)
-    assert selector.dry_run(X, y) != plan
-    np.testing.assert_array_equal(scores(selector, X, y), expected)
+    assert clone(selector).set_params(memory="85MB").dry_run(X, y) != selector.dry_run(X, y)
+    np.testing.assert_array_equal(scores(selector, X, y, memory="85MB"), scores(selector, X, y))
 
 
 @pytest.mark.parametrize(
     ("shape", "message"), [((2_000_000, 2), "Binning a column of 2,000,000 rows"), ((1000, 10**6), "binned table")]
 )
-def test_binning_says_its_limit_before_reading(shape, message, monkeypatch):
+def test_binning_says_its_limit_before_reading(shape, message):
     X, y = zarr.full(shape, np.inf, chunks=(512, 512)), np.arange(shape[0]) % 2  # reading it is another error
-    monkeypatch.setattr("dfs.engine.session.usable_memory", lambda: 10**8)
     with pytest.raises(DfsError, match=message):
-        CFSSelector().fit(X, y)
+        CFSSelector(memory=10**8).fit(X, y)
 
 
 @pytest.mark.parametrize(

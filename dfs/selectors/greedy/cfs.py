@@ -9,9 +9,10 @@ import numpy as np
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.table import cross_products
 from dfs.numerics.relevance import target_basis
-from dfs.parameters import Columns, Folder, Scheduler, Size, check_choice
+from dfs.parameters import Columns, Folder, Scheduler, Size, Together, check_choice
 from dfs.selectors.base import Selector
 from dfs.selectors.greedy.information import mdl_cuts
 from dfs.selectors.greedy.plan import correlation_stages
@@ -102,7 +103,9 @@ class CFSSelector(Selector):
         other columns stay candidates.
     locally_predictive : bool, default=True
         After the search, add each feature that is associated with no selected one more than with the target.
-    include, exclude, task, scheduler, checkpoint, storage_options, verbose
+    include, exclude, keep, keep_together, task
+        As for `RandomCCASelector`.
+    scheduler, n_jobs, memory, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
 
     Attributes
@@ -115,6 +118,8 @@ class CFSSelector(Selector):
         The merit of the search's subset, before locally predictive features join.
     """
 
+    _finds_size = True
+
     def __init__(
         self,
         n_features_to_select: Size = None,
@@ -123,8 +128,12 @@ class CFSSelector(Selector):
         locally_predictive: bool = True,
         include: Columns = None,
         exclude: Columns = None,
+        keep: Columns = None,
+        keep_together: Together = None,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         checkpoint: Folder = None,
         storage_options: dict[str, Any] | None = None,
         verbose: bool = False,
@@ -134,15 +143,19 @@ class CFSSelector(Selector):
         self.locally_predictive = locally_predictive
         self.include = include
         self.exclude = exclude
+        self.keep = keep
+        self.keep_together = keep_together
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.checkpoint = checkpoint
         self.storage_options = storage_options
         self.verbose = verbose
 
     @property
-    def _drops_copies(self) -> bool:
-        return self.standardize
+    def _is_published(self) -> bool:
+        return not self.standardize
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
         check_choice("standardize", self.standardize, True, False)

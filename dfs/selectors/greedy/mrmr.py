@@ -11,8 +11,9 @@ from dfs.data.dataset import Dataset
 from dfs.data.targets import MAX_IMPLIED_CLASSES
 from dfs.engine.cost import Stage
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.errors import DfsError
-from dfs.parameters import Columns, Folder, Scheduler, Size, check_choice, check_count, count_of
+from dfs.parameters import Columns, Folder, Scheduler, Size, Together, check_choice, check_count, count_of
 from dfs.selectors.base import Selector
 from dfs.selectors.f_test import f_scores
 from dfs.selectors.greedy.information import discretize, equal_frequency_cuts
@@ -81,7 +82,9 @@ class MRMRSelector(Selector):
     n_bins : int, optional
         For "mi", the number of equally filled bins, from 2 to 32, for features and numeric targets that have more
         distinct values. By default 5, and a column with up to 20 distinct values, and five rows for each, keeps them.
-    include, exclude, task, scheduler, checkpoint, storage_options, verbose
+    include, exclude, keep, keep_together, task
+        As for `RandomCCASelector`.
+    scheduler, n_jobs, memory, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
 
     Attributes
@@ -103,8 +106,12 @@ class MRMRSelector(Selector):
         n_bins: int | None = None,
         include: Columns = None,
         exclude: Columns = None,
+        keep: Columns = None,
+        keep_together: Together = None,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         checkpoint: Folder = None,
         storage_options: dict[str, Any] | None = None,
         verbose: bool = False,
@@ -115,8 +122,12 @@ class MRMRSelector(Selector):
         self.n_bins = n_bins
         self.include = include
         self.exclude = exclude
+        self.keep = keep
+        self.keep_together = keep_together
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.checkpoint = checkpoint
         self.storage_options = storage_options
         self.verbose = verbose
@@ -147,9 +158,9 @@ class MRMRSelector(Selector):
         return method.rank(job)
 
     @property
-    def n_features_(self) -> int:
+    def _size(self) -> int:
         """The number of selected features. It follows ``n_features_to_select`` as far as the search went."""
-        if (size := super().n_features_) > self.n_picks_:
+        if (size := super()._size) > self.n_picks_:
             raise DfsError(
                 f"n_features_to_select asks for {size:,} features, but the fit picked {self.n_picks_:,}. Fit again."
             )

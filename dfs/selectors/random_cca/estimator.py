@@ -6,8 +6,9 @@ from typing import Any
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
-from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size
+from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
 from dfs.selectors.job import Job, Ranking, scores_from_order
 from dfs.selectors.random_cca.plan import Plan, make_plan
@@ -29,10 +30,19 @@ class RandomCCASelector(WeightedSelector):
         Features that are ranked first and always selected. The others are ranked by what they add to these.
     exclude : sequence of str or int, or a mask, default=None
         Features that are ranked last and never selected.
+    keep : sequence of str or int, default=None
+        Columns to rank although they look like identifiers or row numbers.
+    keep_together : array-like of shape (n_features,), mapping, "descriptor", "functional" or path, default=None
+        Groups of columns that are scored and selected as one feature: a label for each column, a mapping between
+        names and groups, a part of openSMILE's names, or a file of names and groups. Sizes then count groups.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" goes by the target's values; see ``task_``.
     scheduler : str, Client or None, default=None
         A Dask scheduler. None is the active client if there is one, and otherwise all local cores.
+    n_jobs : int or None, default=None
+        The most cores of a local run.
+    memory : int, str or None, default=None
+        The most memory of a local run: bytes, or text such as "4GB".
     random_state : int, RandomState, Generator or None, default=None
         The same data and seed give the same ranking in any container and on any number of workers.
     checkpoint : str, path or None, default=None
@@ -49,14 +59,14 @@ class RandomCCASelector(WeightedSelector):
     scores_ : ndarray of shape (n_features,)
         The ranking on a scale from 1 down towards 0. Saliencies of different rounds are not comparable.
     status_ : ndarray of shape (n_features,)
-        "included", "ranked", "copy", "constant" or "excluded", which is also the order of the ranking.
+        "included", "ranked", "copy", "constant", "excluded" or "identifier", in the order of the ranking.
     copy_of_ : ndarray of shape (n_features,)
         The column of which a feature is an exact affine copy, or -1.
-    task_ : {"classification", "regression"}
+    task_ : {"classification", "regression", "survival"}
     n_missing_ : int
-        Missing values, each counted as its column's mean.
+        Missing values. Each counts as its column's mean, and where they fall counts too.
     n_features_ : int
-        The number selected.
+        The number of selected columns.
     own_size_ : int or None
         The size that "auto" chose.
     n_features_in_, feature_names_in_
@@ -76,8 +86,12 @@ class RandomCCASelector(WeightedSelector):
         *,
         include: Columns = None,
         exclude: Columns = None,
+        keep: Columns = None,
+        keep_together: Together = None,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         random_state: RandomState = None,
         checkpoint: Folder = None,
         storage_options: dict[str, Any] | None = None,
@@ -86,8 +100,12 @@ class RandomCCASelector(WeightedSelector):
         self.n_features_to_select = n_features_to_select
         self.include = include
         self.exclude = exclude
+        self.keep = keep
+        self.keep_together = keep_together
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.random_state = random_state
         self.checkpoint = checkpoint
         self.storage_options = storage_options

@@ -6,9 +6,10 @@ from typing import Any
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
 from dfs.errors import DfsError
-from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size, check_count, check_number
+from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size, Together, check_count, check_number
 from dfs.selectors.base import Selector
 from dfs.selectors.job import Job, Ranking
 from dfs.selectors.rsfs.plan import LARGEST_SUBSET, RSFSPlan
@@ -35,7 +36,9 @@ class RSFSSelector(Selector):
         Stop once chance, measured as the variance of the dummies' credit, is at most this share of the features'.
     max_rounds : int, default=3
         A round draws every feature 100 times.
-    include, exclude, task, random_state, scheduler, checkpoint, storage_options, verbose
+    include, exclude, keep, keep_together, task
+        As for `RandomCCASelector`.
+    random_state, scheduler, n_jobs, memory, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
 
     Attributes
@@ -49,6 +52,8 @@ class RSFSSelector(Selector):
     n_rounds_ : int
     """
 
+    _finds_size = True
+
     def __init__(
         self,
         n_features_to_select: Size = None,
@@ -60,9 +65,13 @@ class RSFSSelector(Selector):
         max_rounds: int = 3,
         include: Columns = None,
         exclude: Columns = None,
+        keep: Columns = None,
+        keep_together: Together = None,
         task: str = "auto",
         random_state: RandomState = None,
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         checkpoint: Folder = None,
         storage_options: dict[str, Any] | None = None,
         verbose: bool = False,
@@ -75,9 +84,13 @@ class RSFSSelector(Selector):
         self.max_rounds = max_rounds
         self.include = include
         self.exclude = exclude
+        self.keep = keep
+        self.keep_together = keep_together
         self.task = task
         self.random_state = random_state
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.checkpoint = checkpoint
         self.storage_options = storage_options
         self.verbose = verbose

@@ -11,6 +11,7 @@ import numpy as np
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage
 from dfs.engine.executor import Executor
+from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
 from dfs.errors import DfsError
 from dfs.opensmile import opensmile_groups
@@ -20,6 +21,7 @@ from dfs.parameters import (
     RandomState,
     Scheduler,
     Size,
+    Together,
     check_choice,
     check_count,
     check_count_or_share,
@@ -68,7 +70,9 @@ class SLCCASelector(WeightedSelector):
         LFDA's affinity.
     n_neighbors : int, default=7
         The neighbours that LFDA's affinity counts, or takes its scale from.
-    include, exclude, task, scheduler, random_state, checkpoint, storage_options, verbose
+    include, exclude, keep, keep_together, task
+        As for `RandomCCASelector`.
+    scheduler, n_jobs, memory, random_state, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
 
     Attributes
@@ -101,8 +105,12 @@ class SLCCASelector(WeightedSelector):
         n_neighbors: int = 7,
         include: Columns = None,
         exclude: Columns = None,
+        keep: Columns = None,
+        keep_together: Together = None,
         task: str = "auto",
         scheduler: Scheduler = None,
+        n_jobs: int | None = None,
+        memory: Memory = None,
         random_state: RandomState = None,
         checkpoint: Folder = None,
         storage_options: dict[str, Any] | None = None,
@@ -121,8 +129,12 @@ class SLCCASelector(WeightedSelector):
         self.n_neighbors = n_neighbors
         self.include = include
         self.exclude = exclude
+        self.keep = keep
+        self.keep_together = keep_together
         self.task = task
         self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.memory = memory
         self.random_state = random_state
         self.checkpoint = checkpoint
         self.storage_options = storage_options
@@ -131,10 +143,6 @@ class SLCCASelector(WeightedSelector):
     @property
     def _is_published(self) -> bool:
         return self.ridge == 0 and not self.standardize and self.pca_components is None and self.projection != "lfda"
-
-    @property
-    def _drops_copies(self) -> bool:
-        return not self._is_published
 
     def _model(self, data: Dataset) -> kernel.Model:
         check_choice("projection", self.projection, "cca", "fda", "lfda")
@@ -154,24 +162,20 @@ class SLCCASelector(WeightedSelector):
             else check_count_or_share("pca_components", self.pca_components),
         )
 
-    def _plan(self, executor: Executor, data: Dataset, columns: np.ndarray | None = None, seed: int = 0) -> Plan:
-        n_rows, n_features = data.source.shape
-        model, width = self._model(data), n_features if columns is None else len(columns)
-        groups = None
-        if self.feature_groups is not None:
-            groups = np.asarray(self.feature_groups, object)
-            if isinstance(self.feature_groups, str) and self.feature_groups == "opensmile":
-                if data.schema.names is None:
-                    raise DfsError("feature_groups='opensmile' needs feature names. Pass a frame or a store.")
-                groups = opensmile_groups(data.schema.names)
-            if groups.shape != (n_features,) or self.subset_size is not None:
-                raise DfsError(
-                    f"feature_groups has shape {groups.shape}; it must hold one label for each of the {n_features:,} "
-                    "features, and cannot go with subset_size."
-                )
-            groups = np.unique(
-                groups.astype(str) if columns is None else groups[columns].astype(str), return_inverse=True
-            )[1]
+    def _blocks(self, data: Dataset) -> np.ndarray | None:
+        """Return the label of each feature's block, if the user set them."""
+        if self.feature_groups is None:
+            return None
+        groups, names = np.asarray(self.feature_groups, object), data.schema.names
+        if isinstance(self.feature_groups, str) and self.feature_groups == "opensmile":
+            if names is None:
+                raise DfsError("feature_groups='opensmile' needs feature names. Pass a frame or a store.")
+            groups = opensmile_groups(names)
+        return groups
+
+    def _plan(self, executor: Executor, data: Dataset, features: np.ndarray, seed: int = 0) -> Plan:
+        n_rows, model, width = data.source.shape[0], self._model(data), len(features)
+        labels = self._blocks(data)
         request = Request(
             shape=(n_rows, width),
             itemsize=data.source.dtype.itemsize,
@@ -180,7 +184,7 @@ class SLCCASelector(WeightedSelector):
             n_iterations=check_count("n_iterations", self.n_iterations),
             seed=seed,
             subset_size=None if self.subset_size is None else min(width, check_count("subset_size", self.subset_size)),
-            groups=groups,
+            groups=None if labels is None else np.unique(labels[features].astype(str), return_inverse=True)[1],
             pivoted=self._is_published,
             spectral=model.ridge == 0 or model.pca_components is not None,
             lfda_class=int(np.bincount(data.target.values).max()) if self.projection == "lfda" else 0,
@@ -194,7 +198,13 @@ class SLCCASelector(WeightedSelector):
         return plan
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
-        return self._plan(executor, data).stages
+        n_features, labels = data.source.shape[1], self._blocks(data)
+        if labels is not None and (labels.shape != (n_features,) or self.subset_size is not None):
+            raise DfsError(
+                f"feature_groups has shape {labels.shape}; it must hold one label for each of the {n_features:,} "
+                "features, and cannot go with subset_size."
+            )
+        return self._plan(executor, data, np.arange(n_features)).stages
 
     def _solver(self, model: kernel.Model, data: Dataset, rows: Bases) -> BlockSolver:
         n_rows, n_given = rows.given.shape
@@ -206,11 +216,8 @@ class SLCCASelector(WeightedSelector):
         return partial(kernel.solve_block, model=model)
 
     def _rank(self, job: Job) -> Ranking:
-        plan, model, rows = (
-            self._plan(job.executor, job.data, job.columns, job.seed),
-            self._model(job.data),
-            fitted_rows(job),
-        )
+        features, model, rows = job.features(job.columns), self._model(job.data), fitted_rows(job)
+        plan = self._plan(job.executor, job.data, features, job.seed)
         if plan.request.is_random and plan.n_partitions > self.n_partitions:
             warnings.warn(
                 f"With n_partitions={self.n_partitions} a block does not fit in a task's memory, so "
@@ -220,8 +227,8 @@ class SLCCASelector(WeightedSelector):
         table = (job.table if self.standardize else job.table.unscaled()).select(job.columns)
         run = Run(job.executor, table, rows, plan, model, self._solver(model, job.data, rows))
         scores, draws, self.correlations_ = run.saliency()
-        self.n_partitions_, self.n_draws_ = plan.n_partitions, np.zeros(job.table.shape[1], np.int64)
-        self.n_draws_[job.columns] = draws
+        self.n_partitions_, self.n_draws_ = plan.n_partitions, np.zeros(job.n_features, np.int64)
+        np.maximum.at(self.n_draws_, features, draws)
         if never := int((draws == 0).sum()):
             logger.warning(f"{never:,} features were never drawn and score 0. Raise n_iterations or subset_size.")
         return Ranking(scores)

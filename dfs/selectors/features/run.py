@@ -1,0 +1,247 @@
+"""Turn a job's features into the plain columns that methods rank, and its target into classes or quantities.
+
+The new columns follow the table's own, which keep their places. `Job.feature_of` leads back from each to its feature.
+"""
+
+from dfs.data.dataset import Dataset
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dfs.data.source import Block, Piece, Source
+from dfs.data.targets import Quantities, Survival, numbered
+from dfs.engine.blocks import gather, tall_piece
+from dfs.engine.table import Table, cross_products, measure
+from dfs.numerics.cox import RiskSets, fit_cox
+from dfs.numerics.geometry import SLAB, STRIP, Index, as_slice, pick, spans
+from dfs.numerics.relevance import target_basis
+from dfs.numerics.sampling import sample_rows
+from dfs.selectors.bases import fitted_rows
+from dfs.selectors.features import kernel
+from dfs.selectors.features.kernel import Response, Summary
+from dfs.selectors.job import FEWEST_MISSING, Job
+
+_CHANCE_OF_ANY = 0.05  # that gaps which fall at random add a column
+_COVARIATE_RIDGE = 0.1  # keeps the fit finite for a batch without events
+_VALUES_PER_TASK = 2**20  # unless one feature has more
+_MOST_FITTED_VALUES = 2**23  # of one feature; a taller one is fitted on a sample of rows
+
+
+class _Feature(NamedTuple):
+    """Some of the table's columns, and how to sum them up."""
+
+    columns: np.ndarray
+    summarise: Callable[..., list[Summary]]
+
+
+class _Outline(NamedTuple):
+    """Of each column of some summaries: its feature's place in the batch, and that feature's evidence."""
+
+    places: np.ndarray
+    evidence: np.ndarray
+
+
+def with_plain_target(data: Dataset) -> Dataset:
+    """Return the data with survival as a quantity: the events that a Cox model of the covariates leaves unexplained."""
+    if not isinstance(data.target, Survival):
+        return data
+    sets, risk = RiskSets.of(data.target.time, data.target.event, data.weights), np.zeros(data.source.shape[0])
+    if data.covariates is not None:
+        basis = target_basis(data.covariates.matrix()) * np.sqrt(len(risk))
+        risk = basis @ fit_cox(basis, sets, _COVARIATE_RIDGE)
+    return replace(data, target=Quantities.of(sets.residuals(risk)))
+
+
+def with_plain_columns(job: Job, together: Sequence[np.ndarray], sees_missing: bool) -> Job:
+    """Return the job with summaries for its categories and for each set of ``together``, and its telling gaps."""
+    levels, used = job.data.schema.levels, np.concatenate([job.columns, job.included])
+    categories = np.intersect1d(list(levels), used).astype(np.int64) if levels else used[:0]
+    if sees_missing:
+        job = _with_gaps(job, np.setdiff1d(used[job.table.missing[used] >= FEWEST_MISSING], categories))
+    if categories.size:
+        summarise = [partial(kernel.summarise_levels, n_levels=len(levels[j])) for j in categories.tolist()]
+        job = _summarised(job, list(map(_Feature, categories[:, None], summarise)), "categories")
+    if sets := _columns_of(job, together):
+        job = _summarised(job, [_Feature(columns, kernel.summarise_columns) for columns in sets], "groups")
+    return job if job.feature_of is None else replace(job, columns=job.columns[job.table.spread[job.columns] > 0])
+
+
+def _columns_of(job: Job, together: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return the job's columns that belong to each set of features, if it has several."""
+    if not together:
+        return []
+    label = np.full(job.table.shape[1], -1)
+    label[np.concatenate(together)] = np.repeat(np.arange(len(together)), list(map(len, together)))
+    labels = label[job.features(job.columns)]
+    order = np.argsort(labels, kind="stable")
+    runs = np.split(job.columns[order], np.searchsorted(labels[order], np.arange(len(together))))
+    return [columns for columns in runs[1:] if len(columns) > 1]
+
+
+def _with_gaps(job: Job, columns: np.ndarray) -> Job:
+    """Add an indicator of where a column is missing, wherever that says something of the target."""
+    if not columns.size:
+        return job
+    n_rows, (root, _, targets) = job.table.shape[0], fitted_rows(replace(job, included=job.included[:0]))
+    rate = job.table.missing[columns] / n_rows
+    spread = np.sqrt(rate * (1 - rate))
+    gaps = Table(_Gaps(job.table.source.view(columns=columns)), rate, spread, 0 * columns, np.where(spread, spread, 1))
+    weighted = targets if root is None else targets * root[:, None] / np.sqrt(np.square(root).mean())
+    explained = np.square(cross_products(job.executor, gaps, np.arange(len(columns)), weighted)).sum(axis=1) / n_rows
+    n_targets = targets.shape[1]
+    found = kernel.beta_evidence(np.minimum(explained, 1 - 1e-15), n_targets / 2, max(1, n_rows - n_targets - 1) / 2)
+    least = max(kernel.LEAST_EVIDENCE, np.log(len(columns) / _CHANCE_OF_ANY))
+    # A column that is constant where it is known has nothing else to offer.
+    telling = np.flatnonzero((spread > 0) & ((found > least) | (job.table.spread[columns] == 0)))
+    if not telling.size:
+        return job
+    return _extended(job, gaps.source.view(columns=telling), columns[telling], np.full(len(telling), np.nan))
+
+
+def _summarised(job: Job, features: list[_Feature], name: str) -> Job:
+    """Replace the features' columns by their summaries."""
+    executor, source, n_rows = job.executor, job.table.source, job.table.shape[0]
+    members = np.concatenate([feature.columns for feature in features])
+    rng, widest = np.random.default_rng(job.seed), max(len(feature.columns) for feature in features)
+    folds = _folds(job.data.groups, n_rows, rng)
+    sample = sample_rows(job.data.target.strata(), max(SLAB, _MOST_FITTED_VALUES // widest), rng)
+    response = _response(replace(job, included=np.setdiff1d(job.included, members)), sample, folds)
+    memory = 8 * len(sample) * (5 * widest + 4 * response.targets.shape[1] + response.given.shape[1])
+    n_levels = max(len(job.data.schema.levels.get(j, ())) for j in members.tolist())
+    memory += 24 * kernel.N_FOLDS * n_levels * min(kernel.MOST_COLUMNS, response.targets.shape[1])
+    executor.require(memory, f"A feature of {max(widest, n_levels):,} columns or levels", "make that feature smaller")
+
+    batches, shared = _batched(features, len(sample)), executor.put(response)
+    columns = [np.concatenate([feature.columns for feature in batch]) for batch in batches]
+    tasks = [(tall_piece(executor, source, sample, c), b, shared) for b, c in zip(batches, columns, strict=True)]
+    fitted = list(executor.hold(f"sum up {name}", _fit, tasks))
+    outlines = list(executor.map(f"count {name}", _outline, [(handle,) for handle in fitted]))
+    starts = np.cumsum([0, *(len(outline.places) for outline in outlines)])
+
+    def piece(rows: range, some: range) -> Piece:
+        i = int(np.searchsorted(starts, some.start))
+        return Piece(_apply, (source.piece(rows, columns[i]), batches[i], fitted[i], pick(folds, rows)))
+
+    row_starts = np.array([rows.start for rows in spans(n_rows, 8 * SLAB)])
+    summaries = gather(executor, piece, (n_rows, int(starts[-1])), np.float32, (row_starts, starts[:-1]))
+    origins = [batch[place].columns[0] for batch, each in zip(batches, outlines, strict=True) for place in each.places]
+    job = _extended(job, summaries, np.array(origins), np.concatenate([outline.evidence for outline in outlines]))
+    return replace(job, columns=np.setdiff1d(job.columns, members), included=np.setdiff1d(job.included, members))
+
+
+def _folds(groups: np.ndarray | None, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Deal rows into folds, keeping groups whole: a level that names a subject must not pass for a predictor."""
+    units = np.arange(n_rows) if groups is None or not (codes := numbered(groups)).any() else codes
+    return rng.permutation(units.max() + 1)[units] % kernel.N_FOLDS
+
+
+def _response(job: Job, rows: np.ndarray, folds: np.ndarray) -> Response:
+    weights = np.ones(len(rows)) if job.data.weights is None else job.data.weights[rows]
+    given, root = target_basis(job.given()[rows], weights), np.sqrt(weights)
+    targets = target_basis(job.data.target.matrix()[rows], weights, given)
+    return Response(root, np.column_stack([root / np.linalg.norm(root), given]), targets, folds[rows])
+
+
+def _batched(features: list[_Feature], n_rows: int) -> list[list[_Feature]]:
+    ends = np.cumsum([len(feature.columns) for feature in features])
+    numbers = (ends - 1) // min(STRIP, max(1, _VALUES_PER_TASK // n_rows))
+    return [[features[i] for i in run] for run in np.split(range(len(ends)), 1 + np.flatnonzero(np.diff(numbers)))]
+
+
+def _split(piece: Piece, batch: list[_Feature]) -> list[np.ndarray]:
+    return np.hsplit(np.asfortranarray(piece.load()), np.cumsum([len(feature.columns) for feature in batch])[:-1])
+
+
+def _fit(piece: Piece, batch: list[_Feature], response: Response) -> list[list[Summary]]:
+    return [feature.summarise(X, response=response) for feature, X in zip(batch, _split(piece, batch), strict=True)]
+
+
+def _outline(fitted: list[list[Summary]]) -> _Outline:
+    widths = [sum(summary.values.shape[2] for summary in summaries) for summaries in fitted]
+    evidence = [summaries[0].evidence for summaries in fitted]
+    return _Outline(np.repeat(np.arange(len(fitted)), widths), np.repeat(evidence, widths))
+
+
+def _apply(piece: Piece, batch: list[_Feature], fitted: list[list[Summary]], folds: np.ndarray) -> np.ndarray:
+    parts = zip(_split(piece, batch), fitted, strict=True)
+    return np.hstack([summary.apply(X, folds) for X, summaries in parts for summary in summaries], dtype=np.float32)
+
+
+def _extended(job: Job, source: Source, origins: np.ndarray, evidence: np.ndarray) -> Job:
+    """Append columns, each ranked or included as the column of ``origins`` that it came from."""
+    table, added = job.table, measure(job.executor, source, job.data.weights)
+    names = ("mean", "spread", "missing", "scale", "signature")
+    statistics = {name: np.hstack([getattr(table, name), getattr(added, name)]) for name in names}
+    table = Table(_Beside(table.source, added.source), **statistics)
+    new, is_included = np.arange(job.table.shape[1], table.shape[1]), np.isin(origins, job.included)
+    earlier = np.full(job.table.shape[1], np.nan) if job.evidence is None else job.evidence
+    return replace(
+        job,
+        data=replace(job.data, source=table.source),
+        table=table,
+        columns=np.concatenate([job.columns, new[~is_included]]),
+        included=np.concatenate([job.included, new[is_included]]),
+        feature_of=job.features(np.concatenate([np.arange(job.table.shape[1]), origins])),
+        evidence=np.concatenate([earlier, evidence]),
+    )
+
+
+@dataclass(eq=False)
+class _Gaps(Source):
+    """1 where another source is missing, and 0 elsewhere."""
+
+    base: Source
+
+    def __post_init__(self) -> None:
+        self.shape, self.dtype = self.base.shape, np.dtype(np.uint8)
+
+    @property
+    def parts(self) -> Sequence[Source]:
+        return (self.base,)
+
+    def with_parts(self, parts: Sequence[Source]) -> Source:
+        return _Gaps(*parts)
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(_missing, (self.base.piece(rows, columns),))
+
+
+def _missing(piece: Piece) -> Block:
+    block = piece.as_stored()
+    return (block != block).astype(np.uint8)
+
+
+@dataclass(eq=False)
+class _Beside(Source):
+    """Two sources with the same rows, side by side."""
+
+    left: Source
+    right: Source
+
+    def __post_init__(self) -> None:
+        self.shape = (self.left.shape[0], self.left.shape[1] + self.right.shape[1])
+        self.dtype = np.result_type(self.left.dtype, self.right.dtype)
+
+    @property
+    def parts(self) -> Sequence[Source]:
+        return self.left, self.right
+
+    def with_parts(self, parts: Sequence[Source]) -> Source:
+        return _Beside(*parts)
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        columns, edge = np.asarray(columns), self.left.shape[1]
+        sides = [(self.left, columns[columns < edge]), (self.right, columns[columns >= edge] - edge)]
+        pieces = [source.piece(rows, some) for source, some in sides if len(some)]
+        return Piece(_joined, (pieces, np.argsort(np.argsort(columns >= edge, kind="stable")), self.dtype))
+
+
+def _joined(pieces: list[Piece], order: np.ndarray, dtype: np.dtype) -> Block:
+    blocks = [piece.as_stored() for piece in pieces]
+    if any(map(sparse.issparse, blocks)):
+        return sparse.hstack(list(map(sparse.csc_array, blocks)), "csc", dtype)[:, as_slice(order)]
+    return (blocks[0].astype(dtype, copy=False) if len(blocks) == 1 else np.hstack(blocks))[:, as_slice(order)]
