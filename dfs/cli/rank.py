@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dfs.cli.inputs import input_options, open_input
-from dfs.cli.running import run_options, settings_option
+from dfs.cli.running import jobs_option, memory_option, run_options, settings_option
 from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 
 
@@ -30,8 +30,15 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
     help="A name or column to rank first; the others are ranked given it.",
 )
 @click.option("--exclude", multiple=True, metavar="FEATURE", help="Rank this last, unused.")
+@click.option(
+    "--keep-together",
+    metavar="FILE|descriptor|functional",
+    help="Groups of columns to rank as one: a file of names and groups, or a part of openSMILE's names.",
+)
 @click.option("--checkpoint", metavar="DIR", help="Save progress here, and resume from it.")
 @click.option("--dry-run", is_flag=True, help="Print tasks, passes, bytes read and peak memory, and stop.")
+@jobs_option
+@memory_option
 @run_options
 @input_options
 def rank(
@@ -54,7 +61,7 @@ def rank(
     from dfs.store.ranking_file import write_ranking
 
     output, storage_options = None if output == "-" else output, options.get("storage_options")
-    given = {name: value for name, value in parameters.items() if value}
+    given = {name: value for name, value in parameters.items() if value not in (None, ())}
     common = {"n_features_to_select": size, "scheduler": scheduler, "storage_options": storage_options, "verbose": True}
     selector = make_selector(method, seed, **common | given | settings)
     table = open_input(paths, options, scratch=scratch)

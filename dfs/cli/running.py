@@ -30,6 +30,8 @@ scratch_option = click.option(
     type=click.Path(file_okay=False),
     help="Where a file's temporary store goes. Workers on other machines must see this folder.",
 )
+jobs_option = click.option("--jobs", "n_jobs", type=int, metavar="N", help="The most cores of a local run.")
+memory_option = click.option("--memory", metavar="SIZE", help="The most memory of a local run, such as 4GB.")
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, help="Fixes every random draw."
 )

@@ -1,7 +1,5 @@
 """What all selectors share: input, column screening, checkpoints, the fitted attributes and `transform`."""
 
-from dfs.engine.placement import place
-from dfs.engine.table import Table
 import logging
 import os
 import warnings
@@ -23,13 +21,13 @@ from dfs.data.targets import Target
 from dfs.engine.cost import Stage, after_copying, describe, slab_pass
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
-from dfs.engine.placement import copying, workers_for
+from dfs.engine.placement import copying, place, workers_for
 from dfs.engine.session import open_executor
-from dfs.engine.table import measure
+from dfs.engine.table import Table, measure
 from dfs.errors import DfsError, some_of
 from dfs.estimator import EngineEstimator
-from dfs.ingestion.formats import is_lazy, unwrapped
-from dfs.ingestion.opening import open_dataset, open_features
+from dfs.ingestion.formats import is_lazy
+from dfs.ingestion.opening import open_dataset
 from dfs.parameters import (
     Columns,
     Folder,
@@ -43,7 +41,8 @@ from dfs.parameters import (
 )
 from dfs.scoring.rankings import Selection
 from dfs.selectors.features.run import with_plain_columns, with_plain_target
-from dfs.selectors.job import Job, Ranking, Status, Wishes, full_ranking, set_aside
+from dfs.selectors.job import FullRanking, Job, Ranking, Status, Wishes, full_ranking, set_aside
+from dfs.selectors.transform import FittedColumns, labels_of, selected_columns
 
 if TYPE_CHECKING:
     from dfs.store.checkpoint import Checkpoint
@@ -87,6 +86,10 @@ class Selector(SelectorMixin, EngineEstimator):
     checkpoint: Folder
     verbose: bool
     random_state: RandomState = 0  # of a method that draws nothing
+    n_missing_: int
+    _columns: FittedColumns
+    _full: FullRanking
+    _status: np.ndarray
     _finds_size = False  # whether the method finds a subset of its own
     _is_linear = False  # whether the method can adjust for covariates, and rank by survival
 
@@ -121,7 +124,7 @@ class Selector(SelectorMixin, EngineEstimator):
         covariates : array or frame with one row for each sample, or names of per-row columns, optional
             Adjusted for, and never ranked. The CCA selectors and the F test take them.
         """
-        return self._fit(self._open(X, y, groups=groups, covariates=covariates))
+        return self._fit(X, y, groups=groups, covariates=covariates)
 
     def _open(self, X: Any, y: Any, **row_data: Any) -> Dataset:
         given = {name: value for name, value in {**row_data, "keep": self.keep}.items() if value is not None}
@@ -186,9 +189,12 @@ class Selector(SelectorMixin, EngineEstimator):
         executor.require(largest.memory, f"The stage {largest.name!r}", "give X smaller chunks" * (largest is copy))
         return stages
 
-    def _fit(self, data: Dataset) -> Self:
+    def _fit(self, X: Any, y: Any, **row_data: Any) -> Self:
+        data = self._open(X, y, **row_data)
         with self._session(self.verbose) as executor:
             self.fit_on(executor, data)
+        if data.schema.names is None:
+            self._columns = self._columns._replace(labels=labels_of(X))
         for note in data.notes:
             logger.info(note)
         _report(data.target, self.n_missing_, self._status)
@@ -208,7 +214,9 @@ class Selector(SelectorMixin, EngineEstimator):
         plain = with_plain_target(data)
         table = self._measure(executor, plain, wishes)
         standing = set_aside(table, data.schema, wishes, as_published=self._is_published)
-        job = Job(executor, plain, table, standing.having(Status.RANKED), standing.having(Status.INCLUDED), self._seed())
+        job = Job(
+            executor, plain, table, standing.having(Status.RANKED), standing.having(Status.INCLUDED), self._seed()
+        )
         job = with_plain_columns(job, wishes.together, sees_missing=not self._is_published)
         with executor.saving_to(self._open_checkpoint(job)):
             ranking = self._rank(job) if job.columns.size else Ranking(np.empty(0))
@@ -218,6 +226,9 @@ class Selector(SelectorMixin, EngineEstimator):
 
             full = full._replace(own_size=choose_size(self, executor, data, self._seed()))
         self._record_features(table.shape[1], data.schema.names)
+        self._columns = FittedColumns(
+            type(self).__name__, table.shape[1], data.schema.names, [*data.schema.passed_over]
+        )
         self._full, self._status, self.copy_of_ = full, standing.status, standing.copy_of
         self.ranking_, self.scores_, self.own_size_ = full.ranks, full.scores, full.own_size
         self.task_, self.n_missing_ = data.target.task, int(table.missing[standing.status < Status.EXCLUDED].sum())
@@ -236,9 +247,8 @@ class Selector(SelectorMixin, EngineEstimator):
         own_size = None if full.own_size is None else fitted.set_params(n_features_to_select=None)._size
         depth = max(depth, own_size or 0)
         best = np.flatnonzero(full.ranks <= full.count_columns(depth))
-        ends = None if full.ends is None else full.ends[:depth]
         n_included = full.count_features(int((fitted._status == Status.INCLUDED).sum()))
-        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included, ends)
+        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included)
 
     def _seed(self) -> int:
         if self.random_state is None and self.checkpoint is not None:
@@ -292,30 +302,15 @@ class Selector(SelectorMixin, EngineEstimator):
         return self.n_features_ >= self.ranking_
 
     def transform(self, X: Any) -> Any:
-        """Return the selected columns. A store or zarr array gives a Dask array, and a Dask collection its own kind."""
-        columns, X = self.get_support(indices=True), unwrapped(X)
-        if not is_lazy(X):
-            with warnings.catch_warnings():
-                # A store always has names, but the arrays that go with it do not.
-                warnings.filterwarnings("ignore", "X does not have valid feature names")
-                return super().transform(X)
-        selected = self._select_lazily(X, columns)
+        """Return the selected columns.
+
+        A frame with text, categories or booleans gives a frame, a store or zarr array a Dask array, and a Dask
+        collection its own kind.
+        """
         output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        return selected if output == "default" else selected.compute()  # `set_output` asks for a frame in memory
-
-    def _select_lazily(self, X: Any, columns: np.ndarray) -> Any:
-        if hasattr(X, "columns"):
-            self._check_features(len(X.columns), np.array(X.columns, dtype=object))
-            return X.iloc[:, columns]
-        if not hasattr(X, "dask"):
-            from dfs.store.source import ZarrSource, as_dask_array
-
-            source, names = open_features(X, self.storage_options)
-            assert isinstance(source, ZarrSource)
-            self._check_features(source.shape[1], names)
-            X = as_dask_array(source.array)
-        self._check_features(X.shape[1], None)
-        return X[:, columns]
+        wants_frame = output != "default"
+        selected = selected_columns(X, self.get_support(indices=True), self._columns, self.storage_options, wants_frame)
+        return selected.compute() if wants_frame and is_lazy(selected) else selected
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -342,4 +337,4 @@ class WeightedSelector(Selector):
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 2 counts as two rows, and a row of weight 0 is left out.
         """
-        return self._fit(self._open(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates))
+        return self._fit(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from scipy import sparse, stats
@@ -217,3 +218,37 @@ def test_other_methods_refuse_covariates_and_survival(method):
         make_selector(method).fit(X, y)
     with pytest.raises(dfs.DfsError, match="cannot adjust for covariates"):
         make_selector(method).fit(X, y["event"], covariates=age)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_transform_returns_the_columns_as_they_came_from_later_data_with_other_levels(library):
+    X, y, _ = study()
+    X = X.assign(flag=y > 1, when=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(X)) % 90, "D"))
+    later = X[:50].assign(shop=pd.Categorical(["new", "v1"] * 25))
+    X, later = (X, later) if library == "pandas" else (pl.from_pandas(X), pl.from_pandas(later))
+    selector = dfs.RandomCCASelector(3, random_state=0).fit(X, y)
+    assert selector.status_[-1] == "excluded"
+    assert selector.transform(later).equals(later[["x0", "shop", "flag"]])
+
+
+def test_later_data_need_not_have_the_target():
+    X, y, _ = study(300)
+    selector = dfs.FTestSelector(1).fit(X.assign(y=y)[["y", *X]], y.rename("y"))
+    assert selector.transform(X).equals(selector.transform(X.assign(y=y)[["y", *X]]))
+    assert list(selector.transform(X)) == list(selector.get_feature_names_out())
+
+
+def test_a_store_gives_its_categories_back(tmp_path):
+    X, y, _ = study()
+    store = dfs.ingest(X, tmp_path / "study.zarr", y=y)
+    selected = dfs.RandomCCASelector(2, random_state=0).fit(store).transform(store)
+    assert selected["shop"].tolist() == X["shop"].tolist()
+    np.testing.assert_array_equal(selected["x0"], X["x0"])
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.standard_normal((30, 4)))
+    selector = dfs.FTestSelector(1).fit(X, X[0] + rng.random(30))
+    with pytest.raises(dfs.DfsError, match="in the same order"):
+        selector.transform(X[[3, 2, 1, 0]])

@@ -3,15 +3,15 @@
 The new columns follow the table's own, which keep their places. `Job.feature_of` leads back from each to its feature.
 """
 
-from dfs.data.dataset import Dataset
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from dfs.data.dataset import Dataset
 from dfs.data.source import Block, Piece, Source
 from dfs.data.targets import Quantities, Survival, numbered
 from dfs.engine.blocks import gather, tall_piece

@@ -1,0 +1,119 @@
+"""A selector's columns of later data, in a container like the one that they came in."""
+
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from dfs.data.dataset import Schema
+from dfs.data.source import Source
+from dfs.errors import DfsError, some_of
+from dfs.ingestion.formats import is_lazy, library_of, unwrapped
+from dfs.ingestion.opening import open_table
+from dfs.numerics.geometry import RECHUNK_BYTES, SLAB, STRIP
+from dfs.store.locations import StorageOptions
+
+
+class FittedColumns(NamedTuple):
+    """The columns that a selector was fitted on."""
+
+    owner: str  # its name, for errors
+    width: int
+    labels: np.ndarray | None  # their names, or a frame's labels that are not text
+    optional: list[int]  # those that were passed over, such as the target, which later data need not have
+
+    def locate(self, columns: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
+        """Return the places of some columns in a table of ``count`` columns, or refuse one that differs."""
+        if labels is None or self.labels is None or _are_names(labels) != _are_names(self.labels):
+            self._check_count(count, self.width)
+            return columns
+        places = np.flatnonzero(~np.isin(labels, self.labels[self.optional])) if self.optional else np.arange(count)
+        needed = np.delete(np.arange(self.width), self.optional)
+        self._check_count(len(places), len(needed))
+        if (differ := labels[places] != self.labels[needed]).any():
+            raise DfsError(
+                "The feature names should match those that were passed during fit, in the same order, but X has "
+                f"{some_of(labels[places][differ])} in place of {some_of(self.labels[needed][differ])}."
+            )
+        return places[np.searchsorted(needed, columns)]
+
+    def _check_count(self, count: int, expected: int) -> None:
+        if count != expected:
+            raise DfsError(f"X has {count} features, but {self.owner} is expecting {expected} features as input.")
+
+
+def _are_names(labels: np.ndarray) -> bool:
+    return isinstance(labels[0], str)
+
+
+def labels_of(X: object) -> np.ndarray | None:
+    """Return a frame's column labels, of whatever type."""
+    if library_of(X) == "pyarrow":
+        X = nw.from_native(X, pass_through=True)  # its `columns` are the values
+    return np.fromiter(X.columns, object) if hasattr(X, "columns") and hasattr(X, "shape") else None
+
+
+def selected_columns(
+    X: Any, columns: np.ndarray, fitted: FittedColumns, storage_options: StorageOptions, keeps_frames: bool
+) -> Any:
+    """Return some of the fitted columns of ``X``. Lazy input stays lazy, where its columns are dense numbers."""
+    X = unwrapped(X)
+    if (labels := labels_of(X)) is not None:
+        places = fitted.locate(columns, len(labels), labels)
+        return X.iloc[:, places] if is_lazy(X) else _of_frame(nw.from_native(X, eager_only=True), places, keeps_frames)
+    if library_of(X) == "anndata":
+        return X[:, fitted.locate(columns, X.n_vars, None if fitted.labels is None else _names_of(X))]
+    if is_lazy(X) and library_of(X) != "dask":
+        table = open_table(X, storage_options=storage_options, need_target=False)
+        places = fitted.locate(columns, table.X.shape[1], table.schema.names)
+        return _of_source(table.X, table.schema, places)
+    if not is_lazy(X):
+        X = check_array(X, dtype=None, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")
+    return X[:, fitted.locate(columns, X.shape[1], None)]
+
+
+def _names_of(X: object) -> np.ndarray | None:
+    return open_table(X, need_target=False).schema.names
+
+
+def _of_frame(frame: nw.DataFrame[Any], places: np.ndarray, keeps_frames: bool) -> Any:
+    """Return numbers as an array, as scikit-learn does, and the columns of any other frame as they came."""
+    selected = frame[:, places.tolist()].to_native()
+    if frame.implementation.is_pandas():  # narwhals would look at each column, which is slow in a wide frame
+        is_numbers = all(dtype.kind in "iuf" for dtype in set(frame.to_native().dtypes))
+    else:
+        is_numbers = all(dtype.is_numeric() for dtype in frame.schema.values())
+    return check_array(selected, ensure_all_finite=False) if is_numbers and not keeps_frames else selected
+
+
+def _of_source(source: Source, schema: Schema, places: np.ndarray) -> Any:
+    """Return a Dask array; or, in memory, a sparse array of sparse columns, or a frame if some are categories."""
+    import dask.array as da
+    import pandas as pd
+
+    n_rows = source.shape[0]
+    if schema.names is not None and schema.levels.keys() & set(places.tolist()):
+        frame = pd.DataFrame(source.piece(range(n_rows), places).load(), columns=schema.names[places])
+        for name, column in zip(frame, places.tolist(), strict=True):
+            if column in schema.levels:
+                frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), schema.levels[column])
+        return frame
+    if source.n_stored is not None:
+        return source.piece(range(n_rows), places).as_stored()
+    height = max(1, RECHUNK_BYTES // (8 * STRIP * min(len(places), SLAB) or 1)) * STRIP
+    array = _Sliceable(source.view(columns=places))
+    return da.from_array(array, (height, SLAB), name=False, meta=np.empty((0, 0), source.dtype), fancy=False)
+
+
+class _Sliceable:
+    """A source as Dask reads an array."""
+
+    ndim = 2
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.shape, self.dtype = source, source.shape, source.dtype
+
+    def __getitem__(self, region: tuple[slice, slice]) -> np.ndarray:
+        rows, columns = (np.arange(*part.indices(length)) for part, length in zip(region, self.shape, strict=True))
+        return self.source.piece(rows, columns).load().astype(self.dtype, copy=False)
