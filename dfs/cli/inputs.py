@@ -10,6 +10,8 @@ import click
 if TYPE_CHECKING:
     from dfs.store.contents import Contents
 
+_BOOLEANS = {"true": True, "false": False}
+
 
 def _storage_options(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any] | None:
     options = {}
@@ -18,7 +20,7 @@ def _storage_options(ctx: click.Context, param: click.Parameter, pairs: tuple[st
         if not equals:
             raise click.BadParameter("write it as KEY=VALUE")  # The text may be a secret, so it is not repeated.
         try:
-            options[key] = json.loads(value) if value in ("true", "false") or value.startswith("{") else value
+            options[key] = json.loads(value) if value.startswith("{") else _BOOLEANS.get(value.lower(), value)
         except ValueError:
             raise click.BadParameter(f"the value of {key} is not valid JSON") from None
     return options or None
@@ -38,11 +40,18 @@ _OPTIONS = {
     "target": click.option("--target", multiple=True, metavar="COL", help="The column to predict. Repeats; takes *."),
     "labels": click.option("--labels", metavar="FILE", help="A table of targets and groups, joined by sample name."),
     "groups": click.option("--groups", metavar="COL", help="The column that groups rows, such as the speaker."),
+    "event": click.option("--event", metavar="COL", help="For survival: 1 if the --target time ends in an event."),
+    "covariates": click.option(
+        "--covariate", "covariates", multiple=True, metavar="COL", help="A column to adjust for. Repeats; takes *."
+    ),
+    "keep": click.option(
+        "--keep", multiple=True, metavar="COL", help="Rank this although it looks like an identifier."
+    ),
     "drop": click.option("--drop", multiple=True, metavar="COL", help="A column to leave out. Repeats; takes *."),
     "transpose": click.option("--transpose", is_flag=True, default=None, help="The file has features in rows."),
     "task": click.option(
         "--task",
-        type=click.Choice(["auto", "classification", "regression"]),
+        type=click.Choice(["auto", "classification", "regression", "survival"]),
         help="The kind of target. By default it is inferred.",
     ),
     "sample_ids": click.option("--id", "sample_ids", metavar="COL", help="The column that names the rows."),

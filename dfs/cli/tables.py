@@ -56,7 +56,11 @@ def info(path: str, verify: bool, storage_options: dict[str, Any] | None) -> Non
 @input_options
 def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str, options: dict[str, Any]) -> None:
     """Write the best features, best first, with the sample names, groups and targets."""
-    from dfs.ingestion.api import selected
+    import numpy as np
+
+    from dfs.data.dataset import Schema
+    from dfs.errors import DfsError
+    from dfs.ingestion.api import leading
     from dfs.store.export import export, output_format
     from dfs.store.locations import Location
     from dfs.store.outputs import check_harmless
@@ -68,7 +72,9 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
     check_harmless(destination, [*paths, ranking_path, options.get("labels")])
     if output_format(destination) == ".zarr":
         check_destination(destination)
-    ranking = read_ranking(ranking_path, storage_options)
-    contents = selected(open_input(paths, options, need_target=False), ranking, k)
+    if not (ranking := read_ranking(ranking_path, storage_options)):
+        raise DfsError(f"{ranking_path} lists only 0 features, so there is nothing to select.")
+    ranked = Schema(np.array(ranking, object))
+    contents = leading(open_input(paths, options, need_target=False, like=ranked, own_levels=True), k)
     export(contents, destination)
     click.echo(f"Wrote {contents.X.shape[0]:,} rows x {contents.X.shape[1]:,} features to {destination}", err=True)

@@ -22,6 +22,9 @@ class ArraySource(Container):
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(take, (self.array, rows, columns))
 
+    def stored_counts(self) -> np.ndarray:
+        return super().stored_counts() if self.n_stored is None else np.diff(self.array.indptr)
+
     def shared(self) -> Source | None:
         array = self.array
         # A slice of a memmap keeps its parent's offset, and a private map's changes are not in the file.

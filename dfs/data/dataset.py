@@ -22,11 +22,25 @@ class Schema:
         The columns of categories. Such a column holds positions in its levels, and NaN where it is missing.
     passed_over
         The columns that are never ranked, each with its reason, such as "identifier".
+    integers
+        The columns that were of an integer type, which they get back when they are written to a file.
     """
 
     names: np.ndarray | None = None
     levels: Mapping[int, np.ndarray] = field(default_factory=dict)
     passed_over: Mapping[int, str] = field(default_factory=dict)
+    integers: frozenset[int] = frozenset()
+
+    def take(self, columns: np.ndarray) -> "Schema":
+        """Return the schema of some columns."""
+        places = np.flatnonzero(np.isin(columns, [*self.levels, *self.passed_over, *self.integers]))
+        moved = dict(zip(places.tolist(), columns[places].tolist(), strict=True))
+        return Schema(
+            None if self.names is None else self.names[columns],
+            {new: self.levels[old] for new, old in moved.items() if old in self.levels},
+            {new: self.passed_over[old] for new, old in moved.items() if old in self.passed_over},
+            frozenset(new for new, old in moved.items() if old in self.integers),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +91,8 @@ class Dataset(RowData):
     source: Source
     schema: Schema = field(default_factory=Schema)
     notes: tuple[str, ...] = ()  # what was assumed, joined, decoded or left out when it was opened
+    target_name: str | None = None  # of the table's own column, if it is one
+    groups_name: str | None = None
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows, without copying the features."""

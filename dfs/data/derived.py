@@ -17,6 +17,7 @@ class Transposed(Derived):
     def __init__(self, base: Source) -> None:
         self.base, self.dtype, self.n_stored = base, base.dtype, base.n_stored
         self.shape, self.grain = base.shape[::-1], base.grain[::-1]
+        self.by_rows = base.n_stored is not None and not base.by_rows
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(_transpose, (self.base.piece(columns, rows),))
@@ -38,7 +39,8 @@ class Recoded(Derived):
 
     def __post_init__(self) -> None:
         self.shape, self.grain, self.n_stored = self.base.shape, self.base.grain, self.base.n_stored
-        self.dtype = float_type(self.base.dtype)
+        is_narrow = all(fits_float32(lookup) for lookup in self.lookups.values())
+        self.dtype, self.by_rows = float_type(self.base.dtype) if is_narrow else np.dtype(float), self.base.by_rows
         self._looked_up = np.fromiter(self.lookups, np.intp)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
@@ -47,7 +49,7 @@ class Recoded(Derived):
         blank = np.flatnonzero(np.isin(numbers, self.blank))
         if not lookups and not len(blank) and self.dtype == self.base.dtype:
             return piece
-        return Piece(_recode, (piece, columns, lookups, blank))
+        return Piece(_recode, (piece, columns, lookups, blank, self.dtype))
 
     def origin(self, row: int, column: int) -> tuple[int, int]:
         return self.base.origin(row, column)
@@ -58,12 +60,12 @@ def remapped(source: Source, columns: np.ndarray, lookups: Mapping[int, np.ndarr
     return Recoded(source.view(columns=np.maximum(columns, 0)), lookups, np.flatnonzero(columns < 0))
 
 
-def _recode(piece: Piece, columns: Index, lookups: dict[int, np.ndarray], blank: np.ndarray) -> Block:
+def _recode(piece: Piece, columns: Index, lookups: dict[int, np.ndarray], blank: np.ndarray, dtype: np.dtype) -> Block:
     block = piece.as_stored()
     if isinstance(block, np.ndarray):
         block = block.copy(order="K")
         block[:, blank] = 0
-        block = exact_floats(block, lambda place: f"Column {columns[place]}")
+        block = exact_floats(block, lambda place: f"Column {columns[place]}").astype(dtype, copy=False)
         for place, lookup in lookups.items():
             block[:, place] = look_up(lookup, block[:, place])
         return block
@@ -71,7 +73,7 @@ def _recode(piece: Piece, columns: Index, lookups: dict[int, np.ndarray], blank:
     added = np.column_stack([np.zeros(block.shape[0]), *map(look_up, lookups.values(), codes)])
     order = np.arange(width := block.shape[1])
     order[list(lookups)], order[blank] = width + 1 + np.arange(len(lookups)), width
-    return sparse.hstack([block, sparse.csr_array(added)], "csr", float_type(block.dtype))[:, as_slice(order)]
+    return sparse.hstack([block, sparse.csr_array(added)], block.format, dtype)[:, as_slice(order)]
 
 
 def look_up(lookup: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -97,3 +99,8 @@ def exact_floats(values: np.ndarray, describe: Callable[[int], str]) -> np.ndarr
 def float_type(dtype: np.dtype) -> np.dtype:
     """Return the narrower of float32 and float64 that suits values of this type."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def fits_float32(values: np.ndarray) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(values.astype(np.float32), values, equal_nan=True)

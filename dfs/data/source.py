@@ -44,11 +44,17 @@ class Source(ABC):
     shape: Shape
     dtype: np.dtype
     n_stored: int | None = None  # the values that a sparse source holds, which a view estimates; None if dense
+    by_rows: bool = False  # whether runs of whole rows are what a sparse source reads cheaply, rather than columns
     grain: Shape = (1, 1)  # the rows and columns that are decoded together, whatever is asked for
 
     @abstractmethod
     def piece(self, rows: Index, columns: Index) -> Piece:
         """Return some rows and columns, which may come in any order."""
+
+    def stored_counts(self) -> np.ndarray:
+        """Return about how many values each row holds if `by_rows`, or else each column."""
+        length, other = self.shape if self.by_rows else self.shape[::-1]
+        return np.full(length, other if self.n_stored is None else self.n_stored / length)
 
     def gather(self, columns: Sequence[int] | np.ndarray, rows: range | None = None) -> np.ndarray:
         """Read some whole columns here and now, a run of rows at a time."""
@@ -103,7 +109,8 @@ class Container(Source):
         if self.dtype.kind not in "biuf":
             cause = "Complex data not supported" if self.dtype.kind == "c" else f"X holds values of type {self.dtype}"
             raise DfsError(f"{cause}; features must be real numbers.")
-        self.n_stored = self.array.nnz if sparse.issparse(self.array) else None
+        if sparse.issparse(self.array):
+            self.n_stored, self.by_rows = self.array.nnz, self.array.format == "csr"
         self.grain = getattr(self.array, "chunksize", None) or getattr(self.array, "chunks", None) or (1, 1)
 
 
@@ -120,6 +127,9 @@ class Derived(Source):
     def with_parts(self, parts: Sequence[Source]) -> Source:
         return replace(self, base=parts[0])
 
+    def stored_counts(self) -> np.ndarray:
+        return self.base.stored_counts()
+
 
 @dataclass(eq=False)
 class View(Derived):
@@ -134,9 +144,14 @@ class View(Derived):
             n_rows if self.rows is None else len(self.rows),
             n_columns if self.columns is None else len(self.columns),
         )
-        self.dtype, self.grain = self.base.dtype, self.base.grain
+        self.dtype, self.grain, self.by_rows = self.base.dtype, self.base.grain, self.base.by_rows
         if self.base.n_stored is not None:
             self.n_stored = self.base.n_stored * self.shape[0] * self.shape[1] // max(n_rows * n_columns, 1)
+
+    def stored_counts(self) -> np.ndarray:
+        index, across = (self.rows, 1) if self.by_rows else (self.columns, 0)
+        counts = self.base.stored_counts() * (self.shape[across] / self.base.shape[across])
+        return counts if index is None else counts[as_slice(index)]
 
     def view(self, rows: Index | None = None, columns: Index | None = None) -> Source:
         # One view of the base, so that a task which is sent it is not sent every index of this one.
@@ -164,6 +179,13 @@ class Stacked(Source):
         self.dtype, self.grain = np.result_type(*{part.dtype for part in parts}), parts[0].grain
         if any(part.n_stored is not None for part in parts):
             self.n_stored = sum(math.prod(part.shape) if part.n_stored is None else part.n_stored for part in parts)
+            self.by_rows = any(part.by_rows for part in parts)
+
+    def stored_counts(self) -> np.ndarray:
+        if any(part.by_rows != self.by_rows for part in self.parts):
+            return super().stored_counts()
+        counts = [part.stored_counts() for part in self.parts]
+        return np.concatenate(counts) if self.by_rows else np.sum(counts, axis=0)
 
     @property
     def parts(self) -> Sequence[Source]:

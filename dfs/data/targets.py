@@ -10,7 +10,7 @@ from dfs.errors import DfsError
 from dfs.numerics.cox import RiskSets
 
 Task = Literal["classification", "regression", "survival"]
-TASKS = ("auto", "classification", "regression")
+TASKS = ("auto", "classification", "regression", "survival")
 MAX_IMPLIED_CLASSES = 20
 
 

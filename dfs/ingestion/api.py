@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dfs.data.dataset import Schema
 from dfs.errors import DfsError, readable_size, some_of
 from dfs.ingestion.opening import features_only, make_request, read_table, sources_of
 from dfs.store.contents import Contents, is_present
@@ -28,7 +27,10 @@ def ingest(
     y: Any = None,
     labels: Any = None,
     groups: Any = None,
+    event: Any = None,
+    covariates: Any = None,
     drop: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
     transpose: bool = False,
     task: str | None = None,
     feature_names: Sequence[str] | None = None,
@@ -60,11 +62,15 @@ def ingest(
         A table of targets and groups, joined by sample name.
     groups, sample_ids : str or array of shape (n_samples,)
         A column's name, or the values.
-    drop, categorical : str or list of str
-        Columns to leave out, and columns to take as categories exactly as written.
+    event : str or array of shape (n_samples,)
+        Whether each row's time, which is the target, ends in an event rather than being censored.
+    covariates : str, list of str, array or frame
+        What rankings of this store are adjusted for.
+    drop, keep, categorical : str or list of str
+        Columns to leave out, to rank although they look like identifiers, and to take as categories exactly as written.
     transpose : bool
         Whether the source has features in rows.
-    task : {"auto", "classification", "regression"}
+    task : {"auto", "classification", "regression", "survival"}
     feature_names : list of str
         One name for each column of the source.
     header : bool
@@ -88,6 +94,7 @@ def ingest(
     options = {
         "labels": labels,
         "drop": drop,
+        "keep": keep,
         "transpose": transpose,
         "task": task,
         "feature_names": feature_names,
@@ -103,6 +110,7 @@ def ingest(
         "read_once": True,
     }
     columns = {"y": target if y is None else y, "groups": groups, "sample_ids": sample_ids}
+    columns |= {"event": event, "covariates": covariates}
     request, given = make_request(columns, options)
     check_harmless(location, [each for each in (*sources_of(source), labels) if isinstance(each, str | os.PathLike)])
     check_destination(location)
@@ -142,20 +150,9 @@ def _describe_target(table: Contents, name: str) -> str:
     )
 
 
-def selected(table: Contents, ranking: list[str], k: int | None) -> Contents:
-    """Return the best ``k`` features, best first, or all that are ranked, with everything known about the rows.
-
-    Features are found by name, so a ranking made on training data also fits test data in another column order.
-    """
-    columns = {name: column for column, name in enumerate(table.feature_names.tolist())}
-    if absent := [name for name in ranking if name not in columns]:
-        raise DfsError(
-            f"The ranking belongs to other data: the input has no feature {some_of(absent)}. Rank this input, or read "
-            "it with the options that the ranking was made with."
-        )
-    if not ranking or (k or 0) > len(ranking):
-        raise DfsError(
-            f"The ranking lists only {len(ranking):,} features. Select fewer, or rank again with a larger -k."
-        )
-    X = table.X.view(columns=np.array([columns[name] for name in ranking[:k]]))
-    return replace(table, X=X, schema=Schema(np.array(ranking[:k], object)), notes=[])
+def leading(table: Contents, k: int | None) -> Contents:
+    """Return the first ``k`` features of a table that was opened in a ranking's order."""
+    n_features, schema = table.X.shape[1], table.schema
+    if (k := k or n_features) > n_features:
+        raise DfsError(f"The ranking lists only {n_features:,} features. Select fewer, or rank again with a larger -k.")
+    return replace(table, X=table.X.view(columns=range(k)), schema=schema.take(np.arange(k)))

@@ -1,6 +1,7 @@
 """Columns that are not plain features: coded text, and the vectors that describe rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from dfs.data.dataset import Covariates, Schema
 from dfs.data.targets import Task
 from dfs.errors import DfsError
 from dfs.ingestion.request import fold
@@ -112,6 +114,10 @@ class Column:
             return self.values
         return np.array([as_text(value) if value == value else "" for value in self.values.tolist()], dtype=object)
 
+    def plain(self) -> np.ndarray:
+        """Return the values, as text if they are categories."""
+        return self.texts() if self.task == "classification" else self.values
+
     def at(self, rows: np.ndarray) -> Self:
         """Return the values at ``rows``, missing for -1."""
         values = self.values[rows]
@@ -140,7 +146,11 @@ def columns_of(vectors: Any, n_rows: int | None, what: str) -> dict[str, Column]
     if is_frame(vectors):
         frame = nw.from_native(vectors).lazy().collect()
         named = {str(name): frame.get_column(name).to_native() for name in frame.columns}
-    elif (array := _as_array(vectors)).ndim == 1:
+    elif isinstance(vectors, tuple) and len(vectors) == 2 != n_rows and np.shape(vectors[0]) == (n_rows,):
+        named = {f"{what}{position}": each for position, each in enumerate(vectors)}  # such as (time, event)
+    elif (array := _as_array(vectors)).dtype.names:
+        named = {name: array[name] for name in array.dtype.names}
+    elif array.ndim == 1:
         name = getattr(vectors, "name", None)
         named = {name if name and isinstance(name, str) and "/" not in name else what: vectors}
     elif array.ndim == 2 and array.size:
@@ -155,3 +165,36 @@ def columns_of(vectors: Any, n_rows: int | None, what: str) -> dict[str, Column]
 
 def library_of(container: object) -> str:
     return type(container).__module__.partition(".")[0]
+
+
+def covariates_of(columns: Mapping[str, np.ndarray]) -> Covariates:
+    """Return per-row columns as covariates, in which text is coded as categories."""
+    coded, levels = [], {}
+    for position, (name, values) in enumerate(columns.items()):
+        if values.dtype == object:
+            levels[position] = np.array(sorted(set(values) - {""}), object)
+            if len(levels[position]) > max(2, len(values) / 2):
+                raise DfsError(
+                    f"The covariate {name!r} has {len(levels[position]):,} different texts in {len(values):,} rows, so "
+                    "adjusting for it would leave nothing to explain. Convert it to numbers, or merge its categories."
+                )
+            values = np.where(values == "", np.nan, np.searchsorted(levels[position], values))
+        elif np.isinf(values).any():
+            raise DfsError(f"The covariate {name!r} is infinite in row {np.isinf(values).argmax()}. Replace the value.")
+        coded.append(values)
+    return Covariates(np.column_stack(coded).astype(np.float64), Schema(np.array(list(columns), object), levels))
+
+
+def times_of(values: np.ndarray) -> np.ndarray:
+    """Return a per-row column of numbers, ISO dates or durations as numbers that rise with time."""
+    if not (present := is_present(values)).all():
+        raise DfsError(f"order is missing in row {present.argmin()} (counting from 0). Give every row a time.")
+    if values.dtype != object:
+        return values.astype(np.float64)
+    import pandas as pd
+
+    with suppress(ValueError):
+        return (pd.to_datetime(values, format="ISO8601", utc=True) - pd.Timestamp(0, tz="UTC")).total_seconds().values
+    with suppress(ValueError):
+        return pd.to_timedelta(values).total_seconds().values
+    raise DfsError(f"order holds text such as {values[0]!r}. Give numbers, or dates written as 2024-01-31.")

@@ -40,16 +40,12 @@ def features_of(table: RawTable, taken: Mapping[int, str]) -> tuple[Source, Sche
         )
     levels, lookups = {}, {}
     for column in sorted(table.levels.keys() - passed_over.keys()):
-        spellings = np.array(table.spellings(column), object)
-        if table.levels[column].declared:
-            levels[column] = spellings
-        else:
-            levels[column], codes = np.unique(spellings, return_inverse=True)
-            lookups[column] = np.append(codes, np.nan)
+        levels[column], lookups[column] = table.categories(column)
+    lookups = {column: each for column, each in lookups.items() if not table.levels[column].declared}
     table.notes += [note for note in left_out if note not in table.notes]
     names = np.array(table.names, object) if table.named and not isinstance(table.names, Numbered) else None
     source = Recoded(table.values, lookups, list(passed_over)) if lookups or passed_over else table.values
-    return source, Schema(names, levels, passed_over)
+    return source, Schema(names, levels, passed_over, frozenset(table.integers))
 
 
 def _why_not_categories(table: RawTable, column: int) -> str | None:
@@ -102,7 +98,7 @@ def leave_out_bookkeeping(table: RawTable, request: Request) -> None:
     if not table.may_hold_bookkeeping:
         return
     with_role = matching((*request.with_roles, *table.default_targets * (not request.targets)), table.names)
-    settled = {*table.levels, *table.left_out, *with_role}
+    settled = {*table.levels, *table.left_out, *with_role, *request.kept_columns(table.names)}
     suspects = [column for column, name in enumerate(table.names) if _says_so(name) and column not in settled]
     for column, found in zip(suspects, table.columns(suspects), strict=True):
         if reason := _reason(table.names[column], found.values[~np.isnan(found.values)]):

@@ -4,26 +4,28 @@ import os
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from dfs.data.arrays import ArraySource
+from dfs.data.arrays import SlicedSource
 from dfs.data.dataset import Dataset, Schema
 from dfs.data.derived import remapped
-from dfs.data.source import Source
+from dfs.data.source import Container, Source
 from dfs.data.targets import TASKS
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
-from dfs.ingestion.columns import Column, as_text
+from dfs.ingestion.columns import Column, as_text, covariates_of, times_of
 from dfs.ingestion.formats import read_source
 from dfs.ingestion.guesses import features_of, leave_out_bookkeeping
+from dfs.ingestion.later import features_like
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request, matching, refuse_repeats
 from dfs.ingestion.reshaping import appended
 from dfs.ingestion.roles import SEVERAL, assign_roles, missing_target, name_rows
-from dfs.ingestion.targets import encode_target, stored_groups, stored_target, tasks_of
-from dfs.parameters import check_choice
+from dfs.ingestion.targets import encode_target, split_survival, stored_groups, stored_target, tasks_of
+from dfs.parameters import Columns, Scheduler, check_choice
 from dfs.store.contents import Contents
 from dfs.store.locations import Location, StorageOptions
 
@@ -37,7 +39,7 @@ def open_table(X: Any, columns: Mapping[str, Any] | None = None, **options: Any)
     request, given = make_request(columns or {}, options)
     with request.open_files as open_files:
         contents = read_table(X, request, given)
-        if not all(isinstance(leaf, ArraySource) or leaf.shared() for leaf in _leaves(contents.X)):
+        if not all(_is_quick(leaf) for leaf in _leaves(contents.X)):
             contents.X = _copied(contents, request)
         weakref.finalize(_leaves(contents.X)[0], open_files.pop_all().close)
     return contents
@@ -49,43 +51,62 @@ def open_dataset(
     *,
     groups: Any = None,
     sample_weight: Any = None,
+    covariates: Any = None,
+    order: Any = None,
+    keep: Columns = None,
     task: str = "auto",
     storage_options: StorageOptions = None,
+    scheduler: Scheduler = None,
 ) -> Dataset:
     """Validate a fit's inputs. Rows that lack the table's own target, and rows of zero weight, are left out."""
     if isinstance(X, Dataset):
         return X
-    columns = {"y": y, "groups": groups, "sample_weight": sample_weight}
-    table = open_table(X, columns, task=task, storage_options=storage_options)
-    if (targets := table.values_of("y")) is None:
+    columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "covariates": covariates, "order": order}
+    table = open_table(X, columns, keep=keep, task=task, storage_options=storage_options, scheduler=scheduler)
+    if "y" not in table.roles:
         raise DfsError("This estimator requires y to be passed, but the target y is None, and X has no target.")
-    usable, notes = table.complete("y"), list(table.notes)
-    if (weights := table.values_of("sample_weight")) is not None:
-        if weights.dtype == object or not (np.isfinite(weights) & (weights >= 0)).all():
-            raise DfsError("sample_weight must be finite and not negative.")
-        usable |= weights == 0
-    if not usable.all():
-        if y is not None and not _are_names("y", y):
-            raise DfsError(f"y is NaN or missing in row {usable.argmin()} (counting from 0). Leave it out of X and y.")
-        notes.append(f"{np.count_nonzero(~usable):,} rows have no target and are left out")
-    rows = np.flatnonzero(usable if weights is None else usable & (weights > 0))
-    if not len(rows):
+    is_own = y is None or _are_names("y", y)
+    labelled = table.complete("y") & (table.complete("event") if "event" in table.roles else True)
+    weights = table.values_of("sample_weight")
+    if weights is not None and (weights.dtype == object or not (np.isfinite(weights) & (weights >= 0)).all()):
+        raise DfsError("sample_weight must be finite and not negative.")
+    counted = np.ones_like(labelled) if weights is None else weights > 0
+    if (lacking := counted & ~labelled).any():
+        if not is_own:
+            raise DfsError(f"y is NaN or missing in row {lacking.argmax()} (counting from 0). Leave it out of X and y.")
+        table.notes.append(f"{lacking.sum():,} rows have no target and are left out")
+    if not (counted & labelled).any():
         raise DfsError("No row has both a target and a weight above zero, so there is nothing to fit.")
-    if weights is not None:
+    data = dataset_of(table, np.flatnonzero(counted & labelled))
+    return data if is_own else replace(data, target_name=None)
+
+
+def dataset_of(table: Contents, rows: np.ndarray) -> Dataset:
+    """Return some rows of an open table, which must all have a target, as a fit sees them."""
+    targets = [table.columns[name][rows] for role in ("y", "event") for name in table.roles.get(role, ())]
+    if (weights := table.values_of("sample_weight")) is not None:
         weights = weights[rows].astype(np.float64) / min(1.0, weights[rows].mean(dtype=np.float64))
+    order = table.values_of("order")
+    covariates = {name: table.columns[name][rows] for name in table.roles.get("covariates", ())}
     return Dataset(
-        source=table.X.view(None if len(rows) == len(usable) else rows),
+        source=table.X.view(None if len(rows) == table.X.shape[0] else rows),
         schema=table.schema,
-        notes=tuple(notes),
-        target=encode_target(targets[rows], table.task),
+        notes=tuple(table.notes),
+        target=encode_target(np.column_stack(targets) if targets[1:] else targets[0], table.task),
+        target_name=table.roles["y"][0],
         groups=None if table.groups is None else table.groups[rows],
+        groups_name=None if table.groups is None else table.groups_name,
         weights=None if weights is None or (weights == 1).all() else weights,
+        covariates=covariates_of(covariates) if covariates else None,
+        order=None if order is None else times_of(order[rows]),
     )
 
 
-def open_features(X: Any, storage_options: StorageOptions = None) -> tuple[Source, np.ndarray | None]:
+def open_features(
+    X: Any, storage_options: StorageOptions = None, scheduler: Scheduler = None
+) -> tuple[Source, np.ndarray | None]:
     """Return the features of ``X`` alone, and their names if they have any."""
-    table = open_table(X, storage_options=storage_options, need_target=False)
+    table = open_table(X, storage_options=storage_options, scheduler=scheduler, need_target=False)
     return table.X, table.schema.names
 
 
@@ -94,7 +115,9 @@ def make_request(columns: Mapping[str, Any], options: Mapping[str, Any]) -> tupl
     options = {name: value for name, value in options.items() if value is not None}
     check_choice("task", options.get("task", "auto"), *TASKS)
     check_choice("decimal", options.get("decimal", "."), ".", ",")
-    options |= {name: _patterns(options[name]) for name in ("drop", "categorical") if name in options}
+    options |= {name: _patterns(options[name]) for name in ("drop", "keep", "categorical") if name in options}
+    if columns.get("groups") is False:
+        columns, options["find_groups"] = {**columns, "groups": None}, False
     named = {role: _patterns(value) for role, value in columns.items() if _are_names(role, value)}
     given = {role: value for role, value in columns.items() if value is not None and role not in named}
     return Request({role: names for role, names in named.items() if names}, **options), given
@@ -107,7 +130,7 @@ def _are_names(role: str, value: Any) -> bool:
 
 
 def _patterns(names: Any) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | int) else names)))
+    return tuple(dict.fromkeys(map(str, [names] if isinstance(names, str | Integral) else names)))
 
 
 def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
@@ -121,13 +144,19 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     labels_request = replace(request, is_labels=True, read_once=True, transpose=False, header=None, key=None)
     labels = None if request.labels is None else read_source(request.labels, labels_request)
     roles = assign_roles(data, labels, request, given)
-    contents = Contents(*features_of(data, roles.taken), sample_ids=data.sample_ids, notes=data.notes)
+    features = features_of(data, roles.taken) if request.like is None else features_like(data, request)
+    contents = Contents(*features, sample_ids=data.sample_ids, notes=data.notes)
+    split_survival(roles.columns, request.task)
 
     targets = roles.columns.get("y", {})
     is_file = isinstance(sources[0], str | os.PathLike)
     if not targets and (is_file if request.need_target is None else request.need_target):
         raise missing_target(data)
-    contents.task, tasks = tasks_of(targets, request.task, must_decide=request.need_target is not False)
+    is_survival = "event" in roles.columns
+    task, tasks = tasks_of(
+        targets, "regression" if is_survival else request.task, must_decide=request.need_target is not False
+    )
+    contents.task = "survival" if is_survival else task
     held: dict[str, Column] = {}
     for role, columns in sorted(roles.columns.items(), key=lambda item: item[0] != "y"):
         for name, column in columns.items():
@@ -137,8 +166,8 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
             if role == "y":
                 contents.columns[name], contents.target_tasks[name] = stored_target(column, tasks[name]), tasks[name]
             else:
-                contents.columns.setdefault(name, stored_groups(column) if role == "groups" else column.values)
-    contents.columns |= {name: column.values for name, column in data.vectors.items() if name not in held}
+                contents.columns.setdefault(name, stored_groups(column) if role == "groups" else column.plain())
+    contents.columns |= {name: column.plain() for name, column in data.vectors.items() if name not in held}
     return contents
 
 
@@ -171,6 +200,11 @@ def _read_data(source: Any, request: Request) -> RawTable:
 
 def _leaves(source: Source) -> list[Source]:
     return [leaf for part in source.parts for leaf in _leaves(part)] or [source]
+
+
+def _is_quick(source: Source) -> bool:
+    """Tell whether tasks can read a source where it is."""
+    return source.shared() is not None or (isinstance(source, Container) and not isinstance(source, SlicedSource))
 
 
 def _copied(contents: Contents, request: Request) -> Source:

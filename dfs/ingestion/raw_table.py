@@ -1,6 +1,6 @@
 """What every reader produces: named columns that have no roles yet, and a spool for rows that arrive as a stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from dfs.data.arrays import RawFile
-from dfs.data.derived import look_up
+from dfs.data.derived import Recoded, fits_float32, look_up
 from dfs.data.source import Block, Piece, Source, Stacked
-from dfs.errors import some_of
-from dfs.ingestion.columns import Column, Levels
+from dfs.errors import DfsError, some_of
+from dfs.ingestion import limits
+from dfs.ingestion.columns import Column, Levels, as_text
 from dfs.ingestion.request import INDEX_NAMES, ROW_NAMES, fold
 from dfs.numerics.geometry import Index, Shape, as_slice
 from dfs.store.locations import Location
@@ -20,7 +21,7 @@ from dfs.store.locations import Location
 DROPPED = "dropped"
 FREE_TEXT = "free text"
 DATES = "dates or times"
-IDENTIFIERS = "row identifiers"
+IDENTIFIERS = "identifier"
 UNNAMED_AND_EMPTY = "unnamed and empty"
 _ALWAYS_CATEGORIES = 20
 
@@ -71,6 +72,30 @@ class RawTable:
             self.notes.append(f"In {self.names[column]!r}, read {some_of(changes)} (--categorical keeps them apart)")
         return usual
 
+    def categories(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a text column's levels, and the position there of each of its codes, and then NaN."""
+        spellings = np.array(self.spellings(column), object)
+        if self.levels[column].declared:
+            return spellings, np.append(np.arange(len(spellings)), np.nan)
+        levels, codes = np.unique(spellings, return_inverse=True)
+        return levels, np.append(codes, np.nan)
+
+    def make_categorical(self, columns: Iterable[int]) -> None:
+        """Give levels to columns that their reader could only take for numbers, as in an array."""
+        lookups = {}
+        for column in set(columns) - self.levels.keys() - self.left_out.keys():
+            values = self.values.gather([column])[:, 0].astype(np.float64)
+            distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+            if (distinct != np.clip(distinct.round(), 0, limits.MAX_CATEGORIES)).any():
+                raise DfsError(
+                    f"Column {self.names[column]!r} of {self.source} is to be categories, so its numbers must be whole "
+                    f"and from 0 to {limits.MAX_CATEGORIES:,}. Number them so, or give a frame or a text file."
+                )
+            levels = self.levels[column] = Levels(declared=True)
+            lookups[column] = np.full(int(distinct.max(initial=0)) + 2, np.nan)
+            lookups[column][distinct.astype(int)] = list(map(levels.add, map(as_text, distinct), counts.tolist()))
+        self.values = Recoded(self.values, lookups) if lookups else self.values
+
     def columns(self, positions: Sequence[int], *, verbatim: bool = False) -> list[Column]:
         """Read whole columns, given by their positions in ``all_names``, in one pass."""
         found = dict(enumerate(self.vectors.values(), start=len(self.names)))
@@ -110,6 +135,7 @@ class _SparseFile(Source):
     dtype: np.dtype
     n_stored: int | None = None
     load: Callable[[str], sparse.csr_array] = sparse.load_npz
+    by_rows = True
 
     def piece(self, rows: Index, columns: Index) -> Piece:
         return Piece(self._read, (rows, columns))
@@ -132,10 +158,7 @@ class Spool:
 
     def append(self, block: Any) -> None:
         self.is_sparse = not isinstance(block, np.ndarray)
-        if self.fits_float32:
-            values = block.data if self.is_sparse else block
-            with np.errstate(over="ignore"):
-                self.fits_float32 = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+        self.fits_float32 = self.fits_float32 and fits_float32(block.data if self.is_sparse else block)
         with self.location.explaining("write the temporary file"):
             if self.is_sparse:
                 sparse.save_npz(self._part(len(self.heights)), block, compressed=False)

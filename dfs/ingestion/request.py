@@ -13,7 +13,11 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
+from dfs.data.dataset import Schema
 from dfs.errors import DfsError, some_of
+from dfs.parameters import Scheduler
 from dfs.store.contents import GROUPS
 from dfs.store.locations import Location, StorageOptions
 
@@ -83,7 +87,11 @@ class Request:
     named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the columns asked for, by role
     labels: Any = None
     drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    like: Schema | None = None  # the columns to give, as a training table had them
+    own_levels: bool = False  # `like` gives only names, and each column keeps its kind
+    find_groups: bool = True
     feature_names: Sequence[str] | None = None
     task: str | None = None
     need_target: bool | None = None
@@ -93,6 +101,7 @@ class Request:
     encoding: str | None = None
     decimal: str | None = None
     storage_options: StorageOptions = None
+    scheduler: Scheduler = None  # where Dask collections are computed
     scratch: str | None = None  # where the temporary folder goes
     read_once: bool = False  # the table is only copied, so nothing is loaded to make reading it again quick
     is_labels: bool = False
@@ -132,7 +141,34 @@ class Request:
         )
         if GROUPS in names and not self.groups and not matching(self.targets, [GROUPS]):
             implied.add(list(names).index(GROUPS))
-        return implied | set(matching(self.ids + self.groups, names))
+        return implied - self.kept_columns(names) | set(matching(self.ids + self.groups, names))
+
+    def kept_columns(self, names: Sequence[str]) -> set[int]:
+        """Return the columns that are features whatever they look like. A number that is no name is a position."""
+        positions = {int(each) for each in self.keep if each.isdecimal() and each not in names}
+        kept = {*matching(self.keep, names), *(each for each in positions if each < len(names))}
+        if self.like is not None:
+            columns = np.delete(self.positions_like(names), list(self.like.passed_over))
+            kept.update(columns[columns >= 0].tolist())
+        return kept
+
+    def categorical_columns(self, names: Sequence[str]) -> set[int]:
+        """Return the columns that are categories even if they look like numbers."""
+        like: Iterable[int] = (
+            self.positions_like(names)[list(self.like.levels)] if self.like and self.like.levels else []
+        )
+        return {*matching(self.categorical, names), *map(int, like)} - {-1}
+
+    def positions_like(self, names: Sequence[str]) -> np.ndarray:
+        """Return where each column of `like` is, or -1. Without names on both sides, they go by position."""
+        assert self.like is not None
+        if self.like.names is None or isinstance(names, Numbered):
+            return np.arange(len(names))
+        if len(names) == len(self.like.names) and list(names) == self.like.names.tolist():
+            return np.arange(len(names))
+        found = {name: column for column, name in enumerate(names)}
+        found = {tidy(name): column for name, column in found.items()} | found
+        return np.array([found.get(name, found.get(tidy(name), -1)) for name in self.like.names.tolist()], np.intp)
 
     def dropped_columns(self, names: Sequence[str]) -> set[int]:
         """Return the columns that need not be read at all."""

@@ -66,7 +66,11 @@ def assign_roles(data: RawTable, labels: RawTable | None, request: Request, give
         for pattern in patterns:
             if not matching([pattern], data.former_names):
                 _find(pattern, tables, option)
+    for pattern in request.keep:
+        if not (pattern.isdecimal() and int(pattern) < len(data.names)):
+            _find(pattern, [data], "keep")
     data.left_out |= dict.fromkeys(request.dropped_columns(data.names), DROPPED)
+    data.make_categorical(matching(request.categorical, data.names))
     # "groups" and "sample_ids" stand for whichever columns those are, unless a column has that very name.
     aliases = {
         role: patterns[0]
@@ -78,7 +82,7 @@ def assign_roles(data: RawTable, labels: RawTable | None, request: Request, give
         for role, patterns in request.named.items()
         if role not in (*aliases, "sample_ids")
     }
-    places |= _defaults(data, labels, places, given)
+    places |= _defaults(data, labels, places, [*given, *[GROUPS] * (not request.find_groups)])
     roles = Roles(_read(data, labels, places, request), {})
     roles.columns |= {role: columns_of(values, data.n_rows, role) for role, values in given.items()}
     for role, columns in roles.columns.items():
@@ -94,7 +98,7 @@ def assign_roles(data: RawTable, labels: RawTable | None, request: Request, give
 
     for role, found in places.items():
         own = [column for table, column in found if table is data and column < len(data.names)]
-        roles.taken |= dict.fromkeys(own, f"used as {role}")
+        roles.taken |= dict.fromkeys(own, f"used as {_OPTIONS.get(role, role)}")
     # Ranking the labels that the data itself carries would leak the target.
     unused_labels = [name for name in data.default_targets if name.lower() == "class"]
     unused_labels += [place.name for found in places.values() for place in found if labels is not None]
@@ -139,6 +143,8 @@ def _defaults(
         if len(others) == 1 or labels.default_targets:
             targets = [_Place(labels, labels.position(name)) for name in labels.default_targets] or list(others)
     found["y"] = [place for place in targets if place not in used]
+    if "y" in given or named.get("y", found["y"]) != found["y"]:
+        found.pop("event", None)  # It belongs to the table's own times.
     return {role: places for role, places in found.items() if places and role not in (*named, *given)}
 
 

@@ -5,15 +5,22 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dfs.data.targets import MAX_IMPLIED_CLASSES, Classes, Quantities, Target, Task
-from dfs.errors import DfsError
+from dfs.data.targets import MAX_IMPLIED_CLASSES, Classes, Quantities, Survival, Target, Task
+from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column
 from dfs.store.contents import is_present
 
+_EVENTS = {"": np.nan, "0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
+
 
 def encode_target(y: ArrayLike, task: str | None = "auto") -> Target:
-    """Return per-row values that are all present, with a column for each target if there are several, as a target."""
+    """Return per-row values that are all present, as a target.
+
+    Several targets have a column each, as do the time and the event of survival.
+    """
     values = np.asarray(y)
+    if task == "survival":
+        return Survival.of(values[:, 0], values[:, 1])
     values = values.astype(str) if values.dtype == object else values
     return (Quantities if infer_task(values, task) == "regression" else Classes).of(values)
 
@@ -111,3 +118,41 @@ def stored_groups(column: Column) -> np.ndarray:
 def _whole_if_possible(values: np.ndarray) -> np.ndarray:
     whole = values.dtype.kind == "f" and (np.abs(values) <= 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if whole else values
+
+
+def split_survival(columns: dict[str, dict[str, Column]], task: str | None) -> None:
+    """Move the event out of a target that holds a time and an event, and check the event, in place."""
+    targets = columns.get("y", {})
+    flags = [name for name, column in targets.items() if _as_event(column) is not None]
+    if "event" not in columns and len(targets) == 2 and len(flags) == 1 and task != "regression":
+        [time] = [column for name, column in targets.items() if name not in flags]
+        if task == "survival" or (targets[flags[0]].values.dtype == bool and not time.is_text):
+            columns["event"] = {flags[0]: targets.pop(flags[0])}
+        elif not (time.is_text or targets[flags[0]].is_text or time.task or (time.values < 0).any()):
+            raise DfsError(
+                f"The targets {some_of(targets)} could be a time and an event, or two quantities. Set task (--task) to "
+                "'survival' or 'regression'."
+            )
+    if "event" not in columns and task != "survival":
+        return
+    if "event" not in columns or len(targets) != 1 or any(column.is_text for column in targets.values()):
+        raise DfsError(
+            "Survival needs one numeric time and one event. Give y with a boolean and a time field, or --target TIME "
+            "--event COL."
+        )
+    [(name, column)] = columns["event"].items()
+    if (event := _as_event(column)) is None:
+        raise DfsError(
+            f"The event {name!r} holds {some_of(sorted(set(column.texts()) - {''}))}. Make it 1 or true where the time "
+            "ends in an event, and 0 or false where it is censored."
+        )
+    columns["event"] = {name: Column(event)}
+
+
+def _as_event(column: Column) -> np.ndarray | None:
+    """Return 1, 0 or NaN for each row, if the column holds nothing else."""
+    if not column.is_text:
+        return column.values * 1.0 if np.isin(column.values[is_present(column.values)], (0, 1)).all() else None
+    if not all(text.lower() in _EVENTS for text in set(column.values)):
+        return None
+    return np.array([_EVENTS[text.lower()] for text in column.values], np.float64)

@@ -70,7 +70,7 @@ class _Reading:
         self.width = len(self.names)
         self.left_out = layout.left_out | dict.fromkeys(request.dropped_columns(self.names), DROPPED)
         self.naming = request.naming_columns(self.names) | ({0} if request.transpose else set())
-        self.categorical = set(matching(request.categorical, self.names))
+        self.categorical = request.categorical_columns(self.names)
         # An indicator that happens to be called "end", such as a word in a bag of words, is a feature.
         self.naming -= layout.indicators - set(matching(request.ids + request.groups, self.names))
         self.needed = self.naming | self.categorical | {*matching(request.with_roles, self.names), self.width - 1}

@@ -26,7 +26,7 @@ def test_it_ends_with_a_summary_on_standard_error():
         "Target 'mood': classification, 2 classes: glad (1), sad (2)",
         "Rows without a target: 1 (stored, and left out of a fit)",
         "Missing values: 1 (each counts as its column's mean)",
-        "Left out (row identifiers): 'name'",
+        "Left out (identifier): 'name'",
         "Left out (dropped): 'score'",
     ]
 

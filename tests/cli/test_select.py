@@ -63,7 +63,7 @@ def test_many_blocks(monkeypatch, output):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--ranking other.csv -k 1 -o o.csv", "belongs to other data.*'foreign'"),
+        ("--ranking other.csv -k 1 -o o.csv", "'foreign' are missing"),
         ("--ranking r.csv -k 4 -o o.csv", "lists only 3"),
         ("--ranking r.csv -o o.docx", r"\.parquet"),
         ("--ranking r.csv -o o.parquet.gz", "Cannot tell"),

@@ -10,12 +10,12 @@ FRAME = pd.DataFrame({"f": np.sin(ROWS), "label": ROWS // 15})
 @pytest.mark.parametrize(
     ("name", "values", "reason"),
     [
-        ("No.", ROWS + 1, "row identifiers"),
-        ("...1", ROWS + 1001.0, "row identifiers"),
-        ("index", SHUFFLED, "row identifiers"),
-        ("Unnamed: 0.1", SHUFFLED, "row identifiers"),
-        ("speaker_id", ROWS // 3, "row identifiers"),
-        ("PatientID", SHUFFLED * 11, "row identifiers"),
+        ("No.", ROWS + 1, "identifier"),
+        ("...1", ROWS + 1001.0, "identifier"),
+        ("index", SHUFFLED, "identifier"),
+        ("Unnamed: 0.1", SHUFFLED, "identifier"),
+        ("speaker_id", ROWS // 3, "identifier"),
+        ("PatientID", SHUFFLED * 11, "identifier"),
         ("Visit date", 45_000.5 + SHUFFLED, "dates or times"),
         ("timestamp", 1_700_000_000 + ROWS * 60, "dates or times"),
         ("dose", ROWS, None),

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.raw_table import DATES, RawTable
-from dfs.ingestion.request import Request, tidy
+from dfs.ingestion.request import Request, matching, tidy
 from dfs.ingestion.text_file import Cells, Line, TextFile, split_exactly, split_quickly
 from dfs.ingestion.text_table import Layout, read_text_table
 
@@ -30,6 +30,9 @@ def read_arff(file: TextFile, request: Request) -> RawTable:
     if request.transpose:
         raise DfsError(f"{file.source} is ARFF, whose rows are always samples. Leave out --transpose.")
     reader = _Reader(file)
+    for column in reader.layout.left_out.keys() & set(matching(request.with_roles, reader.layout.names)):
+        del reader.layout.left_out[column]  # Dates, which can order the rows.
+        reader.layout.text.add(column)
     table = read_text_table(reader.layout, request)
     table.defaults["y"] = [table.names[-1]]
     if reader.weighted:

@@ -41,7 +41,9 @@ def read_parquet(path: str, source: str, request: Request) -> RawTable:
 
 
 def read_frame(frame: Any, source: str, request: Request) -> RawTable:
-    is_plain = not (request.read_once or request.categorical or request.transpose)
+    is_plain = not (
+        request.read_once or request.categorical or request.transpose or (request.like and request.like.levels)
+    )
     if is_plain and (numbers := _as_numbers(frame)) is not None:
         names = np.asarray(frame.columns, object).tolist()
         named = set(map(type, names)) <= {str, np.str_}
@@ -159,8 +161,8 @@ class _Reader:
         if request.read_once:  # An estimator must keep them as they are, to know the frame again.
             self.names = list(map(tidy, self.names))
         limits.check_shape(source, len(self.names))
-        naming, categorical = request.naming_columns(self.names), set(matching(request.categorical, self.names))
-        dropped = request.dropped_columns(self.names)
+        naming, categorical = request.naming_columns(self.names), request.categorical_columns(self.names)
+        dropped, with_roles = request.dropped_columns(self.names), set(matching(request.with_roles, self.names))
         self.left_out = dict.fromkeys(naming, IDENTIFIERS) | dict.fromkeys(dropped, DROPPED)
         self.levels: dict[int, Levels] = {}
         self.integers: set[int] = set()
@@ -177,7 +179,9 @@ class _Reader:
             elif kind in NUMERIC_OBJECTS or dtype.kind in "biu":
                 self.is_numeric[column] = True
                 self.integers.update([column] if kind in ("integer", "boolean") else [])
-            elif kind == "mixed" and all(map(np.isscalar, first.iloc[:, column].dropna())):
+            elif (kind in _TIMES and column in with_roles) or (
+                kind == "mixed" and all(map(np.isscalar, first.iloc[:, column].dropna()))
+            ):
                 self.levels[column] = Levels()
             else:
                 self.left_out[column] = DATES if kind in _TIMES else "neither real numbers nor text"

@@ -1,0 +1,80 @@
+"""Later data, such as a test file, with the columns, order and category codes of the training table."""
+
+import numpy as np
+
+from dfs.data.dataset import Schema
+from dfs.data.derived import remapped
+from dfs.data.source import Source
+from dfs.errors import DfsError, some_of
+from dfs.ingestion.raw_table import RawTable
+from dfs.ingestion.request import Numbered, Request, fold, refuse_repeats
+
+
+def features_like(table: RawTable, request: Request) -> tuple[Source, Schema]:
+    """Return the columns of ``request.like``. Others are ignored, and a category that training lacked is missing."""
+    like = request.like
+    assert like is not None
+    has_names = table.named and not isinstance(table.names, Numbered)
+    if not has_names and like.names is not None and request.own_levels:
+        table.names, has_names = list(table.names), True  # x0, x1 and so on, as in a ranking of an array
+    columns = request.positions_like(table.names if has_names else Numbered(len(table.names)))
+    if like.names is not None and len(columns) != len(like.names):
+        raise DfsError(
+            f"There are {len(columns):,} features, but training has {len(like.names):,}. Give both the same columns."
+        )
+    columns[[column for column in like.passed_over if column < len(columns)]] = -1
+    if has_names and like.names is not None and len(set(table.names)) < len(table.names):
+        wanted = set(like.names[columns >= 0])
+        refuse_repeats([name for name in table.names if name in wanted], table.source)
+
+    lookups = _indicators(table, like, columns)
+    levels = dict(like.levels)
+    is_special = np.isin(columns, [*table.levels, *table.left_out])
+    for place in sorted({*np.flatnonzero(is_special).tolist(), *like.levels} - lookups.keys()):
+        column = int(columns[place])
+        if place in like.levels:
+            lookups[place] = _codes_like(table, column, like.levels[place])
+        elif column in table.levels and request.own_levels:
+            levels[place], lookups[place] = table.categories(column)
+        else:
+            raise DfsError(
+                f"Column {table.names[column]!r} of {table.source} is {table.left_out.get(column, 'text')}, but it was "
+                "a numeric feature in training. Correct it, or read it with the training table's options."
+            )
+    is_same = not lookups and np.array_equal(columns, np.arange(len(table.names)))
+    integers = frozenset(np.flatnonzero(np.isin(columns, list(table.integers))).tolist())
+    source = table.values if is_same else remapped(table.values, columns, lookups)
+    return source, Schema(like.names, levels, like.passed_over, integers)
+
+
+def _indicators(table: RawTable, like: Schema, columns: np.ndarray) -> dict[int, np.ndarray]:
+    """Find absent columns called ``attribute=value``, as stores of format 1 have them, and refuse any others."""
+    lookups, absent = {}, []
+    texts = {f"{table.names[column]}=": column for column in table.levels}
+    for place in np.setdiff1d(np.flatnonzero(columns < 0), list(like.passed_over)).tolist():
+        name = "" if like.names is None else like.names[place]
+        if prefix := max((each for each in texts if name.startswith(each)), key=len, default=None):
+            columns[place] = texts[prefix]
+            spellings = np.array(table.spellings(texts[prefix]), object)
+            lookups[place] = np.append(spellings == name.removeprefix(prefix), np.nan)
+        elif not (table.absent_is_zero and name.isdecimal()):
+            absent.append(name)
+    if absent:
+        raise DfsError(
+            f"The training features {some_of(absent)} are missing from {table.source}. Give both the same columns, and "
+            "read them with the same options."
+        )
+    return lookups
+
+
+def _codes_like(table: RawTable, column: int, known: np.ndarray) -> np.ndarray:
+    """Return the training code of each of a column's own codes, and then NaN."""
+    table.make_categorical([column])
+    exact = {level: code for code, level in enumerate(known.tolist())}
+    # In the shortest codes case carries meaning, as in the genotypes Aa and aa.
+    loose = {fold(level): code for level, code in exact.items() if len(level) > 2}
+    own = table.levels[column]
+    codes = [exact.get(text, exact.get(text.removesuffix(".0"), loose.get(fold(text), np.nan))) for text in own.codes]
+    if new := [text for text, code in zip(own.codes, codes, strict=True) if np.isnan(code) and own.count(text)]:
+        table.notes.append(f"Categories of {table.names[column]!r} that are new, and count as missing: {some_of(new)}")
+    return np.array([*codes, np.nan])
