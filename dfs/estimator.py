@@ -1,20 +1,23 @@
 """What selectors and projections share as scikit-learn estimators: a scheduler, secrets, and their features' record."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from dfs.engine.session import portable
-from dfs.errors import DfsError, some_of
+from dfs.credentials import PrivateOptions, PrivateUrl
+from dfs.errors import DfsError, some_of, without_credentials
 from dfs.parameters import Scheduler
 
 
-class _Secrets(dict[str, Any]):
-    """Storage options that stay out of an estimator's repr, and so out of logs and notebooks."""
-
-    def __repr__(self) -> str:
-        return "{...}"
+def _address_of(scheduler: Any) -> Scheduler:
+    """Return ``scheduler`` in a form that can be pickled: the address of a client or cluster."""
+    if hasattr(scheduler, "scheduler_address"):
+        return PrivateUrl(scheduler.scheduler_address, getattr(scheduler, "security", None))
+    if hasattr(scheduler, "scheduler_info"):
+        return PrivateUrl(scheduler.scheduler.address, scheduler.security) if scheduler.scheduler else None
+    return scheduler
 
 
 class EngineEstimator(BaseEstimator):
@@ -32,11 +35,19 @@ class EngineEstimator(BaseEstimator):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "scheduler": portable(self.scheduler)}
+        return {**super().__getstate__(), "scheduler": _address_of(self.scheduler)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for name in {"storage_options", "checkpoint", "scheduler"} & state.keys():
+            setattr(self, name, state[name])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_exposed = name == "storage_options" and type(value) is dict
-        super().__setattr__(name, _Secrets(value) if is_exposed else value)
+        if name == "storage_options" and isinstance(value, Mapping) and not isinstance(value, PrivateOptions):
+            value = PrivateOptions(value)
+        elif name in ("checkpoint", "scheduler") and type(value) is str and without_credentials(value) != value:
+            value = PrivateUrl(value)
+        super().__setattr__(name, value)
 
     def _record_features(self, n_features: int, names: np.ndarray | None) -> None:
         self.n_features_in_ = n_features

@@ -38,11 +38,11 @@ class Processes:
         for process in self.started:
             kill(process)
 
-    def start(self, *arguments, env=None, cwd=None):
+    def start(self, *arguments, env=None, cwd=None, python=sys.executable):
         log = self.folder / f"process-{len(self.started)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [sys.executable, *map(str, arguments)],
+                [python, *map(str, arguments)],
                 env={**os.environ, **self.env, **(env or {})},
                 cwd=cwd or self.folder,
                 stdout=output,
@@ -54,10 +54,11 @@ class Processes:
         self.started.append(process)
         return process
 
-    def scheduler(self, *arguments):
+    def scheduler(self, *arguments, **options):
         """Start a scheduler, and return it with its `address` set."""
         contact = self.folder / f"scheduler-{len(self.started)}.json"
-        process = self.start("-m", "dask", "scheduler", *arguments, *LOOPBACK, "--port", 0, "--scheduler-file", contact)
+        arguments = *arguments, *LOOPBACK, "--port", 0, "--scheduler-file", contact
+        process = self.start("-m", "dask", "scheduler", *arguments, **options)
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
         process.address = json.loads(contact.read_text())["address"]
         return process

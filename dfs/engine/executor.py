@@ -84,7 +84,7 @@ class Executor(ABC):
 
     @abstractmethod
     def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
-        """Yield each task's handle or, to ``fetch``, its value, in order, with a bounded number of tasks under way."""
+        """Yield each task's handle or, to ``fetch``, its value, in order, without letting unused results pile up."""
 
     @abstractmethod
     def _combine(self, combine: Combine, a: Handle, b: Handle) -> Handle: ...

@@ -14,6 +14,7 @@ from typing import Any
 
 from dfs.engine.executor import Combine, Executor, Handle, Task
 from dfs.engine.machine import reusing_freed_memory, single_blas_thread
+from dfs.engine.retries import retried
 from dfs.engine.spill import spill
 from dfs.errors import DfsError, readable_size
 
@@ -28,6 +29,8 @@ class LocalExecutor(Executor):
         self._cleanup = cleanup
         self._pool = ThreadPoolExecutor(n_threads, thread_name_prefix="dfs")
         cleanup.callback(self._pool.shutdown, cancel_futures=True)
+        self._ended = threading.Event()
+        cleanup.callback(self._ended.set)  # before the pool is waited for
         cleanup.enter_context(single_blas_thread())
         cleanup.enter_context(reusing_freed_memory())
 
@@ -60,6 +63,7 @@ class LocalExecutor(Executor):
         return partial(spill, folder=lambda: folder)
 
     def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
+        function = partial(retried, function, stop=self._ended)
         if len(tasks) == 1 or self.n_threads == 1:
             yield from starmap(function, tasks)
             return

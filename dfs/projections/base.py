@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from dfs.data.arrays import ArraySource
 from dfs.data.dataset import Dataset
-from dfs.data.source import Source
+from dfs.data.source import Source, View
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
 from dfs.engine.session import open_executor
@@ -17,7 +18,14 @@ from dfs.engine.table import measure
 from dfs.errors import DfsError
 from dfs.estimator import EngineEstimator
 from dfs.ingestion.opening import open_dataset, open_features
-from dfs.parameters import check_count
+from dfs.parameters import Scheduler, check_count
+
+
+def in_memory(source: Source) -> bool:
+    """Return whether a source is rows of an array in this process."""
+    if isinstance(source, View):
+        return source.columns is None and source.rows is not None and in_memory(source.base)
+    return isinstance(source, ArraySource) and not isinstance(source.array, np.memmap)
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstimator, metaclass=ABCMeta):
@@ -25,10 +33,11 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
 
     n_components: int | None
     task: str
-    n_jobs: int | None
-    memory: Memory
+    n_jobs: int | None = None  # also of a model that was saved without them
+    memory: Memory = None
     verbose: bool
     eigenvalues_: np.ndarray
+    _restored_scheduler: Scheduler = None
 
     @abstractmethod
     def _project(self, executor: Executor, source: Source) -> np.ndarray:
@@ -37,6 +46,8 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of the rows of ``X``, which is read in blocks and may be of any kind that `fit` takes.
 
+        A table in memory is projected here. So is any table by a model that was pickled, until it is given a scheduler.
+
         Returns
         -------
         ndarray of shape (n_samples, n_components)
@@ -44,11 +55,23 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         check_is_fitted(self, "eigenvalues_")
         source, names = open_features(X, self.storage_options)
         self._check_features(source.shape[1], names)
-        with self._session() as executor:
+        scheduler = self.scheduler if self._has_cluster() and not in_memory(source) else None
+        with open_executor(scheduler, self.verbose, self.n_jobs, self.memory) as executor:
             # The statistics are not needed, but their pass refuses infinite values by row and column.
             return self._project(executor, measure(executor, source, names=names).source)
 
+    def _has_cluster(self) -> bool:
+        """A fitted model outlives its cluster: a closed client is not asked, nor an address that came from a pickle."""
+        status = getattr(self.scheduler, "status", "running")
+        return self.scheduler is not self._restored_scheduler and getattr(status, "name", status) == "running"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._restored_scheduler = self.scheduler
+
     def _session(self) -> AbstractContextManager[Executor]:
+        """Return the executor for a fit."""
+        self._restored_scheduler = None
         return open_executor(self.scheduler, self.verbose, self.n_jobs, self.memory)
 
     def _open(self, X: Any, y: Any) -> Dataset:

@@ -1,10 +1,13 @@
 """Faults, each brought about in real processes at a known point of a run."""
 
+import os
+import re
 import signal
 import socket
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import dask
 import joblib
@@ -26,21 +29,21 @@ METHODS = {"random-cca": "RandomCCASelector", "slcca": "SLCCASelector"}
 # Workers load this. While the file `gate` exists, each lets two tasks of a stage through and holds the next.
 GATE = """
 import collections, os, time
-from dfs.engine import cluster
+from dfs.engine.cluster import worker
 from dfs.engine import machine
 from distributed import get_worker
 
 seen = collections.Counter()
 
 def gated():
-    stage = get_worker().get_current_task().split("-")[0]
+    stage = get_worker().get_current_task()[0].rsplit("-", 1)[0]
     seen[stage] += 1
-    while stage != "dfs_column_statistics" and seen[stage] > 2 and os.path.exists("gate"):
+    while stage != "dfs-column-statistics" and seen[stage] > 2 and os.path.exists("gate"):
         open("held", "w").close()
         time.sleep(0.02)
     return machine.single_blas_thread()
 
-cluster.single_blas_thread = gated
+worker.single_blas_thread = gated
 """
 
 
@@ -86,10 +89,73 @@ def test_the_only_worker_is_killed_and_others_join(processes, store, method):
     np.testing.assert_array_equal(written(processes.folder / "r.csv"), expected(store, method))
 
 
+def test_a_frozen_worker_is_named_and_worked_around_until_it_thaws(processes, store, caplog):
+    scheduler = processes.scheduler()
+    frozen = processes.worker(scheduler.address, "--no-nanny", "--preload", "gate.py")
+    with (
+        Client(scheduler.address, set_as_default=False) as client,
+        dask.config.set({"dfs.timeout": "4s"}),
+        ThreadPoolExecutor(1) as pool,
+    ):
+
+        def status():
+            return client.scheduler_info(n_workers=-1)["workers"][address]["status"]
+
+        client.wait_for_workers(1, 60)
+        (address,), theirs = client.nthreads(), client.scatter(42)
+        selector = dfs.RandomCCASelector(scheduler=client, random_state=0)
+        try:
+            fitted = pool.submit(selector.fit, store.X[:], store.y)  # its blocks are then on that worker alone
+            wait_until(lambda: (processes.folder / "held").exists() or fitted.done())
+            frozen.send_signal(signal.SIGSTOP)
+            processes.worker(scheduler.address, "--no-nanny")
+            np.testing.assert_array_equal(fitted.result(60).ranking_, expected(store))
+            assert f"The worker {address} has not answered" in caplog.text
+            np.testing.assert_array_equal(pool.submit(selector.fit, store).result(60).ranking_, expected(store))
+        finally:
+            (processes.folder / "gate").unlink()
+            frozen.send_signal(signal.SIGCONT)
+        wait_until(lambda: status() == "running")
+        assert theirs.result(60) == 42
+        np.testing.assert_array_equal(selector.fit(store).ranking_, expected(store))
+        wait_until(lambda: not any(client.run(lambda dask_worker: set(dask_worker.data) - {theirs.key}).values()), 20)
+
+
+def test_a_late_worker_that_cannot_see_the_store_is_named(processes, store, tmp_path):
+    if not psutil.LINUX:
+        pytest.skip("needs a path that differs between processes")
+    (tmp_path / "here.zarr").symlink_to(store.path)
+    (tmp_path / "elsewhere").mkdir()
+    scheduler, worker, run = held_run(processes, SimpleNamespace(path="/proc/self/cwd/here.zarr"))
+    kill(worker)
+    processes.worker(scheduler.address, "--no-nanny", cwd=tmp_path / "elsewhere")
+    assert run.wait(120) == 1
+    log = run.log.read_text()
+    assert re.search(r"worker tcp://127.0.0.1:\d+ .*cannot see .*here\.zarr", log.splitlines()[-1])
+    assert "Traceback" not in log
+
+
+def other_python():
+    """Return the Python of an environment with Dask and another version of Python."""
+    found = os.environ.get("DFS_OTHER_PYTHON")
+    return found or pytest.skip("set DFS_OTHER_PYTHON to another version of Python that has dfs")
+
+
+@pytest.mark.parametrize("stranger", ["scheduler", "worker"])
+def test_another_python_is_refused_and_survives(processes, store, stranger):
+    pythons = {stranger: {"python": other_python()}}
+    scheduler = processes.scheduler(**pythons.get("scheduler", {}))
+    worker = processes.worker(scheduler.address, "--no-nanny", **pythons.get("worker", {}))
+    wait_until(lambda: "Registered to" in worker.log.read_text())
+    run = processes.dfs("rank", store.path, "--scheduler", scheduler.address)
+    assert run.wait(60) == 1
+    assert re.search(rf"This client has Python 3\.\d+, but '(the )?{stranger} .*has Python 3", run.log.read_text())
+    assert (scheduler.poll(), worker.poll()) == (None, None)
+
+
 def test_an_array_outlives_the_worker_that_held_it(processes, store):
     scheduler = processes.scheduler()
     worker = processes.worker(scheduler.address, "--no-nanny", "--preload", "gate.py")
-    (processes.folder / "gate.py").write_text(GATE.replace('!= "dfs_column_statistics"', '!= "dfs_input"'))
     selector = dfs.RandomCCASelector(scheduler=scheduler.address, random_state=0)
     with dask.config.set({"dfs.timeout": "60s"}), ThreadPoolExecutor(1) as pool:
         fitted = pool.submit(selector.fit, store.X[:], store.y)
@@ -122,7 +188,9 @@ def test_a_killed_run_resumes_within_its_first_round(processes, store, victim):
     kill(run if victim == "client" else scheduler)
     assert run.wait(120) != 0
     if victim == "scheduler":
-        assert "connection to the Dask scheduler was lost" in run.log.read_text()
+        *_, message = log = run.log.read_text().splitlines()
+        assert "connection to the Dask scheduler was lost" in message
+        assert len(log) == 1, log
     before = {path: path.stat().st_mtime_ns for path in saved}
     rerun = processes.dfs("rank", store.path, "--checkpoint", "saved", "-o", "r.csv")
     assert rerun.wait(120) == 0

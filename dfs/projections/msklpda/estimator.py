@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +16,9 @@ from dfs.engine.machine import require_local_memory
 from dfs.errors import DfsError
 from dfs.numerics.sampling import sample_rows
 from dfs.parameters import RandomState, Scheduler, check_choice, check_count, check_number, draw_seed
-from dfs.projections.base import Projection
+from dfs.projections.base import Projection, in_memory
 from dfs.projections.msklpda import run
 from dfs.projections.msklpda.kernel import MOST_SCALES, Solver
-from dfs.projections.msklpda.landmarks import in_memory
 from dfs.projections.msklpda.plan import client_memory
 
 logger = logging.getLogger(__name__)
@@ -167,7 +167,8 @@ class MSKLPDA(Projection):
         return self
 
     def _project(self, executor: Executor, source: Source) -> np.ndarray:
-        return run.project(executor, source, self._model)
+        landmarks = self._model.landmarks.opened_with(self.storage_options)
+        return run.project(executor, source, replace(self._model, landmarks=landmarks))
 
     def _choose_landmarks(self, data: Dataset) -> np.ndarray:
         codes, n_classes = data.target.values, data.target.n_columns

@@ -1,25 +1,32 @@
 """The training rows that a kernel model keeps, and squared distances to them, added up over blocks of columns."""
 
+import io
+import pickle
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
 import numpy as np
+from fsspec.spec import AbstractFileSystem, make_instance
 from scipy import sparse
 
+from dfs.credentials import public_options
 from dfs.data.arrays import ArraySource
 from dfs.data.source import Piece, Source, View
 from dfs.engine.blocks import fetch, gather
 from dfs.engine.executor import Executor, Handle
 from dfs.engine.placement import place
 from dfs.engine.table import scaled_piece
-from dfs.errors import DfsError
+from dfs.errors import DfsError, without_credentials
 from dfs.numerics import blas
 from dfs.numerics.distances import squared_distances, squared_norms
 from dfs.numerics.geometry import batches
 from dfs.numerics.moments import Scaling
+from dfs.projections.base import in_memory
 from dfs.projections.msklpda.plan import column_blocks, row_blocks, task_memory
+from dfs.store.locations import Location, StorageOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +35,21 @@ class Landmarks:
 
     source: Source
     checksums: list[int] | None = None
+    lacks_secrets: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.checksums is None:
+            return Landmarks, (self.source,)
+        return Landmarks, (_with_options(self.source, public_options), self.checksums, True)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Landmarks":
+        return self
+
+    def opened_with(self, given: StorageOptions) -> "Landmarks":
+        """Return the landmarks with these storage options in place of those that a pickle left out."""
+        if not (self.lacks_secrets and given):
+            return self
+        return Landmarks(_with_options(self.source, lambda options: {**options, **given}), self.checksums)
 
     @classmethod
     def keep(
@@ -56,17 +78,25 @@ class Landmarks:
         return placed
 
 
+def _with_options(source: Source, change: Callable[[Mapping[str, Any]], dict[str, Any]]) -> Source:
+    """Return a copy of a source in which the options of every remote storage, however deep, are changed."""
+
+    class Copier(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, Location) and not value.is_local:
+                return Location, (without_credentials(value.path), change(value.options))
+            if isinstance(value, AbstractFileSystem) and not getattr(value, "local_file", False):
+                return make_instance, (type(value), value.storage_args, change(value.storage_options))
+            return super().reducer_override(value)
+
+    Copier(file := io.BytesIO()).dump(source)
+    return pickle.loads(file.getvalue())
+
+
 def _gathered(executor: Executor, rows: Source) -> Source:
     """Read rows that are scattered over a taller table once, since each reading costs a pass over all of it."""
     is_scattered = isinstance(rows, View) and rows.shape[0] < rows.base.shape[0]
     return gather(executor, rows.piece, rows.shape, rows.dtype) if is_scattered else rows
-
-
-def in_memory(source: Source) -> bool:
-    """Return whether a source is rows of an array in this process, which a model then copies as they are."""
-    if isinstance(source, View):
-        return source.columns is None and source.rows is not None and in_memory(source.base)
-    return isinstance(source, ArraySource) and not isinstance(source.array, np.memmap)
 
 
 def _copy_rows(source: Any, rows: np.ndarray) -> np.ndarray | sparse.sparray:

@@ -1,0 +1,1 @@
+"""The executor for a Dask cluster: the one package that talks to a scheduler."""
