@@ -8,12 +8,17 @@ neither read nor write above the diagonal.
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from scipy.linalg import cython_blas, cython_lapack
 
+from dfs.errors import DfsError
+
+# SciPy may be built with integers of 32 or 64 bits. Where the low bytes come first, the wider serves for both.
+_Integer = ctypes.c_int64 if sys.byteorder == "little" else ctypes.c_int
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -23,7 +28,10 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 @cache
 def _routine(name: str) -> Callable[..., None]:
     capsule = {**cython_blas.__pyx_capi__, **cython_lapack.__pyx_capi__}[name]
-    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, _capsule_name(capsule)))
+    signature = _capsule_name(capsule)
+    if sys.byteorder == "big" and b" int *" not in signature:
+        raise DfsError("On a big-endian machine, dfs needs a SciPy whose BLAS has 32-bit integers. Install one.")
+    return ctypes.CFUNCTYPE(None)(_capsule_pointer(capsule, signature))
 
 
 def _call(name: str, *arguments: str | int | float | np.ndarray) -> int:
@@ -39,8 +47,8 @@ def _call(name: str, *arguments: str | int | float | np.ndarray) -> int:
         elif isinstance(argument, str):
             pointers.append(argument.encode())
         else:
-            pointers.append(ctypes.byref(real(argument) if isinstance(argument, float) else ctypes.c_int(argument)))
-    info = ctypes.c_int(0)
+            pointers.append(ctypes.byref(real(argument) if isinstance(argument, float) else _Integer(argument)))
+    info = _Integer(0)
     is_lapack = prefix + name in cython_lapack.__pyx_capi__
     _routine(prefix + name)(*pointers, *([ctypes.byref(info)] if is_lapack else []))
     return info.value

@@ -1,9 +1,22 @@
+import ctypes
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from dfs.numerics import blas
 
 
+@pytest.fixture(params=["SciPy's", "64-bit integers"])
+def library(request, monkeypatch):
+    """SciPy's routines, or those of the OpenBLAS in NumPy's wheel, which has 64-bit integers as some SciPys do."""
+    if request.param != "SciPy's":
+        found = list(Path(np.__file__).parents[1].glob("numpy.libs/libscipy_openblas64_*"))
+        wide = ctypes.CDLL(str(found[0])) if found else pytest.skip("needs NumPy's wheel for Linux")
+        monkeypatch.setattr(blas, "_routine", lambda name: wide[f"scipy_{name}_64_"])
+
+
+@pytest.mark.usefixtures("library")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(1, 1), (7, 3), (4, 9)])
 def test_routines_agree_with_numpy(dtype, shape):
