@@ -200,10 +200,12 @@ class TestVariants:
         assert fit(X, y, projection=projection)[0].ranking_[9] == 1
 
 
-def test_partitions_are_raised_until_a_block_fits():
+def test_partitions_are_raised_until_a_block_fits_a_small_worker(monkeypatch):
     X, y, T = problem(2100, 4200, "regression")
-    with pytest.warns(UserWarning, match="so 4 partitions are used"):
-        selector, plan, blocks = fit(X, y, memory=130 * 10**6, n_iterations=1)
+    monkeypatch.setattr("dfs.selectors.slcca.plan._SMALL_TASK", 140 * 10**6)  # for a table that is quick to fit
+    with pytest.raises(dfs.DfsError, match="n_partitions, or 'auto'"):
+        fit(X, y, memory=130 * 10**6, n_partitions=2)
+    selector, plan, blocks = fit(X, y, memory=130 * 10**6, n_iterations=1)
     assert selector.n_partitions_ == len(blocks) == 4
     assert plan.memory <= 130 * 10**6
 

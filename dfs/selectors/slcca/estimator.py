@@ -1,7 +1,6 @@
 """The thesis's linear family of selectors."""
 
 import logging
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -36,6 +35,8 @@ from dfs.selectors.slcca.run import BlockSolver, Run, solve_lfda
 
 logger = logging.getLogger(__name__)
 
+_USUAL_PARTITIONS = 2
+
 
 class SLCCASelector(WeightedSelector):
     """Rank features by their weights in linear CCA against the targets, over random partitions.
@@ -48,9 +49,9 @@ class SLCCASelector(WeightedSelector):
     ----------
     n_features_to_select : int, float, "auto" or None, default=None
         As for `RandomCCASelector`.
-    n_partitions : int, default=2
-        Blocks per iteration: 1 is SLCCA-Filter and 2 is SLCCA-Rand. If it is above 1 and a block would not fit in a
-        task's memory, it is raised, with a warning.
+    n_partitions : int or "auto", default="auto"
+        Blocks per iteration: 1 is SLCCA-Filter and 2 is SLCCA-Rand. "auto" is 2, or more if the table is so large
+        both ways that a block would not fit a worker of 750 MB. It never depends on the machine.
     n_iterations : int, default=20
         Random partitions to sum over. A partition that cannot vary is solved once.
     ridge : float or "auto", default="auto"
@@ -93,7 +94,7 @@ class SLCCASelector(WeightedSelector):
         self,
         n_features_to_select: Size = None,
         *,
-        n_partitions: int = 2,
+        n_partitions: int | str = "auto",
         n_iterations: int = 20,
         ridge: float | str = "auto",
         standardize: bool = True,
@@ -176,11 +177,13 @@ class SLCCASelector(WeightedSelector):
     def _plan(self, executor: Executor, data: Dataset, features: np.ndarray, seed: int = 0) -> Plan:
         n_rows, model, width = data.source.shape[0], self._model(data), len(features)
         labels = self._blocks(data)
+        is_auto = isinstance(self.n_partitions, str) and self.n_partitions == "auto"
         request = Request(
             shape=(n_rows, width),
             itemsize=data.source.dtype.itemsize,
             n_vectors=self._count_vectors(data),
-            n_partitions=check_count("n_partitions", self.n_partitions),
+            n_partitions=_USUAL_PARTITIONS if is_auto else check_count("n_partitions", self.n_partitions),
+            may_raise_partitions=is_auto,
             n_iterations=check_count("n_iterations", self.n_iterations),
             seed=seed,
             subset_size=None if self.subset_size is None else min(width, check_count("subset_size", self.subset_size)),
@@ -193,7 +196,7 @@ class SLCCASelector(WeightedSelector):
         if request.lfda_class:
             remedy = "use fewer rows or projection='fda': LFDA compares all pairs of rows within a class"
         else:
-            remedy = "use smaller blocks (a larger n_partitions), or RandomCCASelector"
+            remedy = "use smaller blocks (a larger n_partitions, or 'auto'), or RandomCCASelector"
         executor.require(plan.memory, f"A block of {n_rows:,} rows by {plan.block_width:,} columns", remedy)
         return plan
 
@@ -218,12 +221,8 @@ class SLCCASelector(WeightedSelector):
     def _rank(self, job: Job) -> Ranking:
         features, model, rows = job.features(job.columns), self._model(job.data), fitted_rows(job)
         plan = self._plan(job.executor, job.data, features, job.seed)
-        if plan.request.is_random and plan.n_partitions > self.n_partitions:
-            warnings.warn(
-                f"With n_partitions={self.n_partitions} a block does not fit in a task's memory, so "
-                f"{plan.n_partitions} partitions are used.",
-                stacklevel=4,
-            )
+        if plan.request.is_random and plan.n_partitions > plan.request.n_partitions:
+            logger.info(f"The table is large both ways, so each iteration has {plan.n_partitions:,} partitions.")
         table = (job.table if self.standardize else job.table.unscaled()).select(job.columns)
         run = Run(job.executor, table, rows, plan, model, self._solver(model, job.data, rows))
         scores, draws, self.correlations_ = run.saliency()

@@ -18,6 +18,7 @@ _ITERATIONS_PER_DRAW = 10
 _CELL_COST = 80  # adding one cell's product to a block costs as much as multiplying this many more columns
 _DUAL_BYTES = 64 * 2**20  # the most dual weights that one pass maps back to the columns
 _OVERHEAD = 20 * 2**20
+_SMALL_TASK = 475 * 10**6  # the memory of a task on a worker of 750 MB
 _SECTIONS_PER_THREAD = 4  # from here on, whole sections keep every thread busy
 
 
@@ -51,6 +52,7 @@ class Request:
     groups: np.ndarray | None = field(default=None, repr=False, compare=False)  # each column's block, from 0
     pivoted: bool = False
     spectral: bool = False  # whether blocks need an eigendecomposition, and its workspace
+    may_raise_partitions: bool = False
     lfda_class: int = 0  # the size of the largest class, if blocks are solved by LFDA
 
     @property
@@ -246,23 +248,31 @@ def _sections_for(n_partitions: int, n_columns: int) -> int:
     return max(1, min(n_partitions // 2, math.ceil(n_columns / SLAB)))
 
 
-def make_plan(request: Request, memory: int, n_threads: int, streams: bool = True) -> Plan:
-    """Return the fastest plan whose tasks fit ``memory``, or else the smallest.
+def _first_that_fits(plans: list[Plan], memory: int) -> Plan:
+    return next((plan for plan in plans if plan.memory <= memory), None) or min(plans, key=lambda plan: plan.memory)
 
-    If no plan with the partitions asked for fits, their number is raised: Özkaptan's "future work".
+
+def _layout(request: Request) -> tuple[int, int]:
+    """Return the numbers of partitions and of sections. They decide the ranking, so the workers have no say in them.
+
+    Where the request allows it, partitions are added until small workers will do: Özkaptan's "future work".
     """
     p = request.shape[1]
     asked = int(request.groups.max()) + 1 if request.groups is not None else min(request.n_partitions, p)
-    layouts = [(1 if request.subset_size else asked, 1)]
-    if request.is_random:
-        if p > _WIDEST_UNSECTIONED:
-            layouts = [(asked, _sections_for(asked, p))]
-        # The widths are fixed, so that nearly all clusters that must raise the number raise it alike.
-        for width in (SLAB, SLAB // 2):
-            n_sections = math.ceil(p / width)
+    if not request.is_random:
+        return 1 if request.subset_size else asked, 1
+    layouts = [(asked, _sections_for(asked, p) if p > _WIDEST_UNSECTIONED else 1)]
+    for n_sections in (math.ceil(p / width) for width in (SLAB, SLAB // 2)):
+        if 2 * n_sections <= (p if request.may_raise_partitions else asked):
             layouts.append((max(asked, 2 * n_sections), n_sections))
-    plans = [plan for layout in layouts if layout[0] <= p for plan in _candidates(request, *layout, max(2, n_threads))]
-    plan = next((plan for plan in plans if plan.memory <= memory), None) or min(plans, key=lambda plan: plan.memory)
+    widest = replace(request, itemsize=8)  # nor has the type of the values
+    plan = _first_that_fits([plan for layout in layouts for plan in _candidates(widest, *layout, 1)], _SMALL_TASK)
+    return plan.n_partitions, plan.n_sections
+
+
+def make_plan(request: Request, memory: int, n_threads: int, streams: bool = True) -> Plan:
+    """Return the fastest plan whose tasks fit ``memory``, or else the smallest."""
+    plan = _first_that_fits(list(_candidates(request, *_layout(request), max(2, n_threads))), memory)
     if streams and plan.n_sections >= _SECTIONS_PER_THREAD * n_threads:
         # Spread over tasks, so many sections would keep a scheduler busier than its workers.
         whole = replace(plan, whole_sections=True, at_once=max(plan.n_sections, SLAB))
