@@ -41,10 +41,7 @@ def info(path: str, verify: bool, storage_options: dict[str, Any] | None) -> Non
     if store.sample_ids is not None:
         click.echo(f"Samples: {some_of(store.sample_ids)}")
     if verify:
-        import numpy as np
-
-        for chunk in np.ndindex(store.X.cdata_shape):
-            store.X.get_block_selection(chunk)
+        store.verify()
         click.echo("Every chunk is sound.")
 
 
@@ -52,7 +49,7 @@ def info(path: str, verify: bool, storage_options: dict[str, Any] | None) -> Non
 @click.argument("paths", nargs=-1, required=True, metavar="INPUT...")
 @click.option("--ranking", "ranking_path", required=True, metavar="FILE", help="A ranking written by `dfs rank`.")
 @click.option("-k", type=click.IntRange(min=1), metavar="N", help="How many to keep. By default, all in the ranking.")
-@click.option("-o", "--output", required=True, help="A store (.zarr), or a .csv, .tsv, .arff or .parquet file.")
+@click.option("-o", "--output", required=True, help="A store (.zarr), or a .csv, .tsv, .arff, .parquet or .h5ad file.")
 @input_options
 def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str, options: dict[str, Any]) -> None:
     """Write the best features, best first, with the sample names, groups and targets."""

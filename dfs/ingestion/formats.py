@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -17,7 +18,7 @@ from dfs.ingestion.readers.arrays import read_array, read_contents, read_zarr
 from dfs.ingestion.request import Request
 from dfs.ingestion.text_file import TextFile
 from dfs.store.contents import Contents
-from dfs.store.locations import Location, PathLike
+from dfs.store.locations import Location, PathLike, suffixes
 
 # Readers are imported on use, because their libraries are slow to load or optional.
 _BINARY_READERS = {
@@ -28,13 +29,14 @@ _BINARY_READERS = {
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".h5ad"), "hdf5.read_hdf5"),
     **dict.fromkeys((".xlsx", ".xlsm"), "delimited.read_excel"),
 }
+_READERS_OF_SETS = {".bed": "genotypes.read_bed", ".mtx": "tenx.read_mtx"}  # They look for files beside theirs.
 _REFUSED = {
     **dict.fromkeys((".pkl", ".pickle", ".joblib"), "is a pickle, which dfs never loads. Save it as Parquet or .npz"),
     ".xls": "is in Excel's old format. Save it as .xlsx",
     ".zip": "is an archive. Unpack it",
 }
 _LAZY = ("zarr", "h5py", "dask", "dask_expr", "dfs")
-_PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine"}
+_PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine", "bed_reader": "bed-reader"}
 _SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
 
 
@@ -47,6 +49,8 @@ def read_source(source: Any, request: Request) -> RawTable:
         return read_contents(source.contents(), str(source.location), request)
     if isinstance(source, str | os.PathLike):
         return _read_path(source, request)
+    if library_of(source) == "anndata" and hasattr(source, "obs"):
+        return _reader("annotated.read_anndata")(source, name, request)
     source = unwrapped(source)
     if is_frame(source):
         return _reader("frames.read_frame")(source, name, request)
@@ -99,6 +103,8 @@ def _read_path(path: PathLike, request: Request) -> RawTable:
             return _read_folder(location, request)
         local = location.path if is_folder else _local_file(location, request, suffix)
     try:
+        if reader := _READERS_OF_SETS.get(suffixes(source)[0]):
+            return _reader(reader)(local, source, request, partial(_companion, location, request))
         if suffix in _BINARY_READERS:
             return _reader(_BINARY_READERS[suffix])(local, source, request)
         file = TextFile(local, source, request.encoding)
@@ -116,18 +122,41 @@ def _read_path(path: PathLike, request: Request) -> RawTable:
 
 
 def _read_folder(location: Location, request: Request) -> RawTable:
-    from dfs.store.reader import UNFINISHED, is_store, open_store
+    from dfs.store.description import UNFINISHED
+    from dfs.store.reader import is_store, open_store
 
     if is_store(location.path, location.options) or location.fs.exists((location / UNFINISHED).path):
         return read_contents(open_store(location.path, location.options).contents(), str(location), request)
     if not any(location.fs.exists((location / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):
+        for matrix in (location / "matrix.mtx.gz", location / "matrix.mtx"):  # as Cell Ranger leaves it
+            if matrix.fs.exists(matrix.path):
+                return _read_path(matrix.path, request)
         raise DfsError(f"{location} is a folder, but not a store. Name the files in it, as in {location}/*.csv.")
     try:
-        return read_zarr(location, request)
+        return _read_zarr(location, request)
     except DfsError:
         raise
-    except (ValueError, KeyError, TypeError):
-        raise DfsError(f"The zarr metadata of {location} is damaged. Restore it from a copy.") from None
+    except (ValueError, KeyError, TypeError, IndexError, RuntimeError):
+        raise DfsError(f"The zarr metadata or an array of {location} is damaged. Restore it from a copy.") from None
+
+
+def _read_zarr(location: Location, request: Request) -> RawTable:
+    from dfs.ingestion.readers import annotated, genotypes
+    from dfs.store.chunks import is_zarr_array, open_node
+
+    if not is_zarr_array(root := open_node(location)):
+        if annotated.is_anndata(root):
+            return annotated.read_stored_anndata(root, str(location), request)
+        if genotypes.is_vcf_zarr(root) and request.key in (None, "call_genotype"):
+            return genotypes.read_vcf_zarr(root, str(location), request)
+    return read_zarr(location, request)
+
+
+def _companion(location: Location, request: Request, name: str) -> str | None:
+    """Return a local path to the file called ``name`` beside another, or None if there is none."""
+    beside = location.beside(name)
+    with beside.explaining("read"):
+        return _local_file(beside, request, "") if beside.fs.exists(beside.path) else None
 
 
 def _local_file(location: Location, request: Request, suffix: str) -> str:

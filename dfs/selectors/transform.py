@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils import check_array
 
 from dfs.data.dataset import Schema
+from dfs.data.derived import float_type
 from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.formats import is_lazy, library_of, unwrapped
 from dfs.ingestion.opening import open_table
-from dfs.numerics.geometry import RECHUNK_BYTES, SLAB, STRIP
 from dfs.store.locations import StorageOptions
 
 
@@ -89,10 +89,11 @@ def _of_frame(frame: nw.DataFrame[Any], places: np.ndarray, keeps_frames: bool) 
 
 def _of_source(source: Source, schema: Schema, places: np.ndarray) -> Any:
     """Return a Dask array; or, in memory, a sparse array of sparse columns, or a frame if some are categories."""
-    import dask.array as da
     import pandas as pd
 
-    n_rows = source.shape[0]
+    from dfs.store.source import as_dask_array
+
+    n_rows, floats = source.shape[0], float_type(source.dtype)
     if schema.names is not None and schema.levels.keys() & set(places.tolist()):
         frame = pd.DataFrame(source.piece(range(n_rows), places).load(), columns=schema.names[places])
         for name, column in zip(frame, places.tolist(), strict=True):
@@ -100,20 +101,5 @@ def _of_source(source: Source, schema: Schema, places: np.ndarray) -> Any:
                 frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), schema.levels[column])
         return frame
     if source.n_stored is not None:
-        return source.piece(range(n_rows), places).as_stored()
-    height = max(1, RECHUNK_BYTES // (8 * STRIP * min(len(places), SLAB) or 1)) * STRIP
-    array = _Sliceable(source.view(columns=places))
-    return da.from_array(array, (height, SLAB), name=False, meta=np.empty((0, 0), source.dtype), fancy=False)
-
-
-class _Sliceable:
-    """A source as Dask reads an array."""
-
-    ndim = 2
-
-    def __init__(self, source: Source) -> None:
-        self.source, self.shape, self.dtype = source, source.shape, source.dtype
-
-    def __getitem__(self, region: tuple[slice, slice]) -> np.ndarray:
-        rows, columns = (np.arange(*part.indices(length)) for part, length in zip(region, self.shape, strict=True))
-        return self.source.piece(rows, columns).load().astype(self.dtype, copy=False)
+        return source.piece(range(n_rows), places).as_stored().astype(floats)
+    return as_dask_array(source.view(columns=places), floats)

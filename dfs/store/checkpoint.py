@@ -6,6 +6,7 @@ plain arrays per result, as `STAGE/NUMBER.npz`. A named tuple is saved field by 
 
 import io
 import logging
+import os
 import re
 import sys
 import zipfile
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 Result: TypeAlias = "np.ndarray | float | NamedTuple"
 
-_RESULT = re.compile(r"/(?P<stage>[^/]+)/(?P<number>\d+)\.npz$")
+_RESULT = re.compile(r"(?P<stage>[^/]+)/(?P<number>\d+)\.npz")
 
 
 class Checkpoint:
@@ -29,12 +30,12 @@ class Checkpoint:
     def __init__(self, folder: PathLike, run: str, storage_options: StorageOptions = None) -> None:
         self._location = Location.of(folder, storage_options) / f"run-{run}"
         with self._location.explaining("write"):
-            self._files = self._location.fs
-            self._root = self._files._strip_protocol(self._location.path)
-            self._files.makedirs(self._root, exist_ok=True)
-            found = self._files.find(self._root)
+            self._location.check_bucket()
+            if self._location.is_local:
+                os.makedirs(self._location.path, 0o700, exist_ok=True)  # Results hold rows of the data.
+            found = self._location.files()
         self._numbers: dict[str, list[int]] = {}
-        for match in filter(None, map(_RESULT.search, found)):
+        for match in filter(None, map(_RESULT.fullmatch, found)):
             self._numbers.setdefault(match["stage"], []).append(int(match["number"]))
         if found:
             logger.info(f"Resuming from {len(found):,} saved results in {self._location}.")
@@ -55,7 +56,7 @@ class Checkpoint:
 
     def load(self, stage: str, number: int) -> Result:
         """Return a saved result, of the type that it had."""
-        archive = io.BytesIO(self._files.cat_file(f"{self._root}/{stage}/{number}.npz"))
+        archive = io.BytesIO((self._location / f"{stage}/{number}.npz").read() or b"")
         with np.load(archive, allow_pickle=False) as saved:
             return _restored(saved, "result")
 
@@ -64,8 +65,7 @@ class Checkpoint:
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **_flattened(value, "result"))
         with self._location.explaining("write"):
-            self._files.makedirs(f"{self._root}/{stage}", exist_ok=True)
-            self._files.pipe_file(f"{self._root}/{stage}/{number}.npz", buffer.getvalue())
+            (self._location / f"{stage}/{number}.npz").write(buffer.getvalue())
 
 
 def _flattened(value: Result, key: str) -> dict[str, np.ndarray]:

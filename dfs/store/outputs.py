@@ -2,24 +2,36 @@
 
 import io
 import os
-import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from dfs.errors import DfsError
 from dfs.store.locations import Location, PathLike, StorageOptions, suffixes, through_codec
 
-_ZARR_METADATA = ("zarr.json", ".zarray")
-_BINARY = (".h5", ".mat", ".npy", ".npz", ".parquet", ".pdf", ".pkl", ".xls", ".xlsx", ".zarr", ".zip", ".zst")
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_BINARY = (".h5", ".h5ad", ".mat", ".npy", ".npz", ".parquet", ".pdf", ".pkl", ".xls", ".xlsx", ".zarr", ".zip", ".zst")
 
 
 def partial_name(path: str) -> str:
     """Return a fresh name beside ``path`` for work in progress."""
     return f"{path}.partial-{uuid.uuid4().hex[:8]}"
+
+
+def inherit_access(old: str, new: str) -> None:
+    """Give a new file or folder the group and mode of the one that it replaces."""
+    before = os.stat(old)
+    mode = stat.S_IMODE(before.st_mode)
+    if os.stat(new).st_gid != before.st_gid:
+        try:
+            os.chown(new, -1, before.st_gid)
+        except PermissionError:
+            mode &= ~stat.S_IRWXG  # Another group must not gain what the old one had.
+    os.chmod(new, mode)
 
 
 @contextmanager
@@ -30,13 +42,19 @@ def atomic_output(destination: PathLike, mode: str = "w", storage_options: Stora
     """
     location = Location.of(destination, storage_options)
     with (
-        location.explaining("write"),
-        _renamed(location) if location.is_local else _uploaded(location) as path,
+        atomic_path(location) as path,
         open(path, "wb") as raw,
         through_codec(raw, str(location), "wb") as binary,
         binary if "b" in mode else io.TextIOWrapper(binary, encoding="utf-8", newline="") as file,
     ):
         yield file
+
+
+@contextmanager
+def atomic_path(location: Location) -> Iterator[Path]:
+    """Yield a local path to write to, whose file becomes ``location`` when the block ends without an error."""
+    with location.explaining("write"), _renamed(location) if location.is_local else _uploaded(location) as path:
+        yield path
 
 
 @contextmanager
@@ -48,9 +66,10 @@ def _renamed(location: Location) -> Iterator[Path]:
     final.parent.mkdir(parents=True, exist_ok=True)
     partial = Path(partial_name(str(final)))
     try:
+        partial.touch(0o600 if final.exists() else 0o666, exist_ok=False)
         yield partial
         if final.exists():
-            shutil.copymode(final, partial)
+            inherit_access(str(final), str(partial))
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
@@ -58,25 +77,31 @@ def _renamed(location: Location) -> Iterator[Path]:
 
 @contextmanager
 def _uploaded(location: Location) -> Iterator[Path]:
+    location.check_bucket()
     with tempfile.TemporaryDirectory(prefix="dfs-") as folder:
         path = Path(folder, "output")
         yield path
+        location.make_folders()
         location.fs.put_file(str(path), location.path)
 
 
 def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> None:
-    """Refuse a destination that is one of ``inputs``, or lies inside one or inside any store."""
-    if any(location.is_same(Location.of(path)) for path in inputs if path):
+    """Refuse a destination that is one of ``inputs``, holds one, or lies inside any zarr store."""
+    given = [Location.of(path) for path in inputs if path]
+    if any(map(location.is_same, given)):
         raise DfsError(f"{location} is an input, and would be lost. Name another output.")
-    if location.is_local:
-        above = [Location(str(parent)) for parent in Path(location.path).resolve().parents]
-        holders = [folder for folder in above if any(os.path.exists((folder / name).path) for name in _ZARR_METADATA)]
-    else:
-        holders = [
-            given for path in inputs if path and location.path.startswith(f"{(given := Location.of(path)).path}/")
-        ]
+    if held := [each for each in given if each.is_within(location)]:
+        raise DfsError(f"{location} holds the input {held[0]}, which would be lost. Name another output.")
+    with location.explaining("write"):
+        holders = [folder for folder in location.parents if _is_zarr(folder)]
     if holders:
         raise DfsError(f"{location} lies inside {holders[-1]}, which it could damage. Name an output outside it.")
+
+
+def _is_zarr(folder: Location) -> bool:
+    with suppress(PermissionError):  # The keys may open only a folder below it.
+        return any(folder.fs.exists((folder / name).path) for name in _ZARR_METADATA)
+    return False
 
 
 def check_writable(
@@ -91,9 +116,10 @@ def check_writable(
         raise DfsError(f"{location} would hold text, not {suffix}. Change its suffix; .gz, .bz2 or .xz compresses it.")
     with location.explaining("write"):
         if not location.is_local:
-            probe = partial_name(location.path)
-            location.fs.pipe_file(probe, b"")
-            location.fs.rm_file(probe)
+            location.check_bucket()
+            probe = Location(partial_name(location.path), location.options)
+            probe.write(b"")
+            probe.fs.rm_file(probe.path)
             return
         path = Path(location.path)
         if path.is_dir():

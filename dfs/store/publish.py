@@ -3,65 +3,59 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from dfs.errors import DfsError, some_of
+from dfs.store.claim import claiming, is_claim
+from dfs.store.description import ARRAY_NAME, METADATA, UNFINISHED, has_description
 from dfs.store.locations import Location
-from dfs.store.outputs import partial_name
-from dfs.store.reader import METADATA, UNFINISHED, is_store
+from dfs.store.outputs import inherit_access, partial_name
 
-_OWN_ENTRY = re.compile(rf"X|y|y_\d+|feature_names|sample_ids|groups|{METADATA}|{UNFINISHED}|\.DS_Store")
+_OWN_ENTRY = re.compile(rf"{ARRAY_NAME.pattern}|{METADATA}|{UNFINISHED}(-[0-9a-f]+)?|\.DS_Store")
+_REQUESTS_AT_ONCE = 16
+
+Build = Callable[[Location], bytes]
 
 
 def check_destination(location: Location) -> None:
     """Refuse a destination unless it is free, an empty folder, or a dfs store with nothing else in it."""
     with location.explaining("write"):
-        if not location.fs.exists(location.path):
+        location.check_bucket()
+        try:
+            is_folder = location.fs.info(location.path)["type"] == "directory" or location.fs.isdir(location.path)
+            entries = [os.path.basename(entry.rstrip("/")) for entry in location.fs.ls(location.path, detail=False)]
+        except FileNotFoundError:
             return
-        is_folder = location.fs.isdir(location.path)
-        entries = [os.path.basename(entry.rstrip("/")) for entry in location.fs.ls(location.path, detail=False)]
-    if not is_folder or (entries and UNFINISHED not in entries and not is_store(location.path, location.options)):
+    is_ours = any(entry.startswith(UNFINISHED) for entry in entries) or has_description(location)
+    if not is_folder or (entries and not is_ours):
         raise DfsError(f"{location} exists and is not a dfs store, so it is left alone. Choose another output.")
     if foreign := [entry for entry in entries if not _OWN_ENTRY.fullmatch(entry)]:
         raise DfsError(f"Replacing the store {location} would delete {some_of(foreign)} inside it. Move that first.")
 
 
-@contextmanager
-def publishing(location: Location) -> Iterator[Location]:
-    """Yield the place at which to build a store, which becomes ``location`` if the block succeeds."""
+def publish(location: Location, build: Build) -> None:
+    """Make a store. ``build`` writes its arrays at the place that it is given, and returns the group's metadata."""
     check_destination(location)
-    fs = location.fs
-    if location.is_local:
-        location = Location(os.path.realpath(location.path))
-    # Object stores cannot rename, so a first store is built where it will stay. Its metadata is written last.
-    in_place = not location.is_local and not is_store(location.path, location.options)
-    building = location if in_place else Location(partial_name(location.path), location.options)
     with location.explaining("write"):
-        try:
-            if location.is_local:
-                os.makedirs(building.path)
-            elif fs.exists(building.path):
-                _remove(building)
-            fs.pipe_file((building / UNFINISHED).path, b"")
-            yield building
-            fs.rm_file((building / UNFINISHED).path)
-            check_destination(location)
-        except BaseException:
-            with suppress(Exception):
-                _remove(building)
-            raise
         if location.is_local:
-            _rename_over(building.path, location.path)
-        elif not in_place:
-            _copy_over(building, location)
+            _publish_locally(Location(os.path.realpath(location.path)), build)
+        elif has_description(location):
+            _replace_remotely(location, build)
+        else:
+            _create_remotely(location, build)
 
 
-def _remove(location: Location) -> None:
-    if location.is_local:
-        shutil.rmtree(location.path)
-    else:
-        location.fs.rm(location.fs.find(location.path))
+def _publish_locally(location: Location, build: Build) -> None:
+    building = Location(partial_name(location.path))
+    with _removed_on_failure(building):
+        os.makedirs(building.path, 0o700 if os.path.exists(location.path) else 0o777)
+        _build(building, build)
+        check_destination(location)
+        with suppress(FileNotFoundError):
+            inherit_access(location.path, building.path)
+        _rename_over(building.path, location.path)
 
 
 def _rename_over(new: str, final: str) -> None:
@@ -73,18 +67,79 @@ def _rename_over(new: str, final: str) -> None:
     finally:
         if os.path.exists(old) and not os.path.exists(final):
             os.rename(old, final)
-    shutil.rmtree(old, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
 
 
-def _copy_over(new: Location, final: Location) -> None:
-    """Replace a remote store. The complete new one stays at its own URL until the copy is whole."""
-    fs = final.fs
-    source, target = fs._strip_protocol(new.path), fs._strip_protocol(final.path)
-    fs.pipe_file(f"{target}/{UNFINISHED}", b"")
-    fs.rm_file(f"{target}/{METADATA}")
-    fs.rm([key for key in fs.find(target) if not key.endswith(UNFINISHED)])
-    keys = [key for key in fs.find(source) if key != f"{source}/{METADATA}"]
-    fs.copy(keys, [target + key.removeprefix(source) for key in keys], on_error="raise")
-    fs.cp_file(f"{source}/{METADATA}", f"{target}/{METADATA}")
-    fs.rm_file(f"{target}/{UNFINISHED}")
+def _create_remotely(location: Location, build: Build) -> None:
+    """Build a first store where it will stay, since object stores cannot rename."""
+    with claiming(location) as claim:
+        if has_description(location):
+            raise DfsError(f"Another ingest has just written {location}. Ingest again to replace it.")
+        check_destination(location)
+        with _removed_on_failure(location, claim.is_held):
+            _empty(location)
+            _build(location, build, claim.confirm)
+
+
+def _replace_remotely(location: Location, build: Build) -> None:
+    """Copy a new store over the old. The new one stays, complete, at its own URL until the copy is whole."""
+    new = Location(partial_name(location.path), location.options)
+
+    def copy(destination: Location) -> bytes:
+        def copy_file(name: str) -> None:
+            (destination / name).make_folders()
+            new.fs.cp_file((new / name).path, (destination / name).path)
+
+        _each(copy_file, set(new.files()) - {METADATA})
+        return new.fs.cat_file((new / METADATA).path)
+
+    # While the old store is still there, nothing depends on the new one.
+    with _removed_on_failure(new, lambda: not has_description(new) or has_description(location)):
+        _build(new, build)
+        with claiming(location) as claim:
+            check_destination(location)
+            (location / UNFINISHED).write(b"")
+            _empty(location)
+            _build(location, copy, claim.confirm)
     _remove(new)
+
+
+def _build(location: Location, build: Build, confirm: Callable[[], None] = lambda: None) -> None:
+    """Write the metadata last, since that is what makes a folder a store."""
+    (location / UNFINISHED).write(b"")
+    metadata = build(location)
+    confirm()
+    (location / METADATA).write(metadata)
+    location.fs.rm_file((location / UNFINISHED).path)
+
+
+@contextmanager
+def _removed_on_failure(location: Location, may_remove: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(Exception):
+            if may_remove():
+                _remove(location)
+        raise
+
+
+def _remove(location: Location) -> None:
+    if location.is_local:
+        shutil.rmtree(location.path)
+        return
+    _empty(location)
+    with suppress(FileNotFoundError):
+        location.fs.rm_file((location / UNFINISHED).path)
+
+
+def _empty(location: Location) -> None:
+    """Delete a remote store's files, but not the marks of work in progress. It stops being a store first."""
+    names = {name for name in location.files() if name != UNFINISHED and not is_claim(name)}
+    for group in (names & {METADATA}, names - {METADATA}):
+        _each(lambda name: location.fs.rm_file((location / name).path), group)
+
+
+def _each(action: Callable[[str], None], names: Iterable[str]) -> None:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        list(pool.map(action, names))

@@ -6,18 +6,35 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.storage import StorePath
 
+from dfs.data.coded import MissingCoded
+from dfs.data.compressed import Compressed, CompressedSource
 from dfs.data.dataset import Schema
+from dfs.data.source import Source
 from dfs.data.targets import Task
 from dfs.errors import DfsError, some_of
-from dfs.store.chunks import EVERY_CHUNK_WRITTEN, RESTORE, checked
+from dfs.numerics.geometry import STRIP
+from dfs.store import faults
+from dfs.store.blocks import BlockReader, ZarrVector
+from dfs.store.chunks import Witness, checked
 from dfs.store.contents import Contents, is_present
+from dfs.store.description import (
+    EVERY_CHUNK_WRITTEN,
+    IDENTITY,
+    METADATA,
+    UNFINISHED,
+    Description,
+    Layout,
+    array_digest,
+    damaged_metadata,
+    has_description,
+    read_description,
+)
 from dfs.store.locations import Location, PathLike, StorageOptions
-from dfs.store.source import ZarrSource
+from dfs.store.source import ZarrSource, as_zarr_array
 
-FORMAT_VERSION = 1
-METADATA = "zarr.json"
-UNFINISHED = "dfs-unfinished"
+_LONGEST_FIXED_TEXT = 256  # NumPy gives every entry the room of the longest, so beyond this they stay objects.
 
 
 class Store:
@@ -27,11 +44,13 @@ class Store:
     ----------
     path : str
         Its absolute path or URL.
-    X : zarr.Array of shape (n_samples, n_features)
-        Read-only. Reading a lost or damaged chunk raises ``DfsError``.
+    shape : tuple of int
+        The numbers of rows and of features.
     target_names : list of str
         Empty if the store has no target.
-    task : {"classification", "regression"} or None
+    column_names : list of str
+        The per-row columns that `column` returns: the targets, the groups and any others.
+    task : {"classification", "regression", "survival"} or None
         None if there is no target, or there are targets of different kinds.
     target_tasks : dict
         The task of each target taken alone, None where it could be either.
@@ -39,19 +58,21 @@ class Store:
         Different for every ingest.
     """
 
-    def __init__(self, location: Location, description: dict[str, Any]) -> None:
+    def __init__(self, location: Location, description: Description) -> None:
         self.location = location
         self.path = location.path
-        self.identity: str = description["identity"]
-        self.task: Task | None = description["task"]
-        self.target_tasks: dict[str, Task | None] = {each["name"]: each["task"] for each in description["targets"]}
+        self._description = description
+        self.identity = description.identity
+        self.task = description.task
+        self.target_tasks: dict[str, Task | None] = {each["name"]: each["task"] for each in description.targets}
         self.target_names = list(self.target_tasks)
-        self.groups_name: str = description["groups_name"]
-        self.n_missing: int = description["n_missing"]
-        self.notes: list[str] = description["notes"]
-        self._shapes: dict[str, list[int]] = description["arrays"]
-        self.X = self._array("X")
-        self.shape = (self.X.shape[0], self.X.shape[1])
+        self.column_names = [*self.target_names, *description.columns]
+        self.groups_name = description.groups_name
+        self.n_missing = description.n_missing
+        self.notes = description.notes
+        self._layout = description.layout or Layout(description.arrays["X"], self._array("X").dtype.name)
+        self.shape = (self._layout.shape[0], self._layout.shape[1])
+        self._stored = self._open_features()
 
     def __repr__(self) -> str:
         return f"<dfs store {self.location}: {self.shape[0]:,} rows, {self.shape[1]:,} features>"
@@ -59,15 +80,33 @@ class Store:
     def __fspath__(self) -> str:
         return self.path
 
+    def _open_features(self) -> Source:
+        if self._layout.bands is None:
+            return ZarrSource(self._array("X"))
+        data, indices, indptr, counts = (
+            ZarrVector.of(self._array(f"X_{name}")) for name in (*Compressed._fields, "counts")
+        )
+        return CompressedSource(Compressed(data, indices, indptr), self.shape, bands=self._layout.bands, counts=counts)
+
+    @property
+    def source(self) -> Source:
+        """The features as tasks read them: sparse, or small integers, if they are stored so."""
+        return self._stored if self._layout.missing is None else MissingCoded(self._stored, self._layout.missing)
+
+    @cached_property
+    def X(self) -> zarr.Array:
+        """The features as a dense, read-only zarr array of floats. A lost or damaged chunk raises ``DfsError``."""
+        if isinstance(self._stored, ZarrSource) and self._stored.dtype.kind == "f":
+            return self._stored.array
+        return as_zarr_array(self.source, np.dtype(self._layout.dtype), str(self.location))
+
     @cached_property
     def y(self) -> np.ndarray | None:
         """One entry per stored row, or one row for several targets. NaN or empty text where there is no label."""
-        if "y" in self._shapes:
-            return self._joint_targets
         columns = [self.column(name) for name in self.target_names]
         if len(columns) < 2:
             return columns[0] if columns else None
-        if any(column.dtype.kind == "U" for column in columns):
+        if any(column.dtype.kind not in "biuf" for column in columns):
             raise DfsError(
                 f"The targets of {self.location} ({some_of(self.target_names)}) are not all numeric, so they cannot be "
                 "used jointly. Choose one with --target, or with store.column(name)."
@@ -75,86 +114,126 @@ class Store:
         return np.column_stack(columns)
 
     @cached_property
-    def _joint_targets(self) -> np.ndarray:
-        return self._read("y", str)
-
-    @cached_property
     def labelled(self) -> np.ndarray:
         """Whether each row has a value for every target."""
         labelled = np.full(self.shape[0], bool(self.target_names))
         for name in self.target_names:
-            labelled &= is_present(self.column(name))
+            labelled &= is_present(self._column(name))
         return labelled
 
     @cached_property
     def feature_names(self) -> np.ndarray:
         """The name of each column of ``X``."""
-        return self._read("feature_names", object)
+        return self._read("feature_names")
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The features' names, the levels of those that are categories, and those that are never ranked."""
+        entries = list(map(json.loads, self._read("schema"))) if "schema" in self._description.arrays else []
+        levels = {each["column"]: np.array(each["levels"], object) for each in entries if "levels" in each}
+        passed_over = {each["column"]: each["passed_over"] for each in entries if "passed_over" in each}
+        return Schema(self.feature_names, levels, passed_over)
 
     @cached_property
     def sample_ids(self) -> np.ndarray | None:
         """The name of each row, if known."""
-        return self._values("sample_ids", object)
+        return self._read("sample_ids") if "sample_ids" in self._description.arrays else None
 
     @cached_property
     def groups(self) -> np.ndarray | None:
         """The group of each row, such as its speaker, if known."""
-        return self._values("groups", str)
+        return _plain_text(self._read("groups")) if "groups" in self._description.arrays else None
 
     def column(self, name: str) -> np.ndarray:
-        """Return the target called ``name``, as numbers or as text."""
+        """Return the target, or the other per-row column, called ``name``, as numbers or as text."""
+        return _plain_text(self._column(name))
+
+    def _column(self, name: str) -> np.ndarray:
+        if name in self._description.columns:
+            return self._read(self._description.columns[name])
         if name not in self.target_names:
             raise DfsError(
-                f"{self.location} has no target {name!r}; it has {some_of(self.target_names) or 'none'}. "
+                f"{self.location} has no target {name!r}; it has {some_of(self.column_names) or 'none'}. "
                 "To store a column as a target, name it with --target when you ingest."
             )
         position = self.target_names.index(name)
-        if "y" not in self._shapes:
-            return self._read(f"y_{position}", str)
+        if "y" not in self._description.arrays:
+            return self._read(f"y_{position}")
         return self._joint_targets.reshape(self.shape[0], -1)[:, position]
+
+    @cached_property
+    def _joint_targets(self) -> np.ndarray:
+        return self._read("y")
 
     def contents(self) -> Contents:
         """Return all that the store holds. The features stay where they are."""
-        columns = {name: self.column(name) for name in self.target_names}
-        roles = {"y": self.target_names} if columns else {}
-        if self.groups is not None:
-            columns.setdefault(self.groups_name, self.groups)
-            roles["groups"] = [self.groups_name]
-        columns = {name: each.astype(object) if each.dtype.kind == "U" else each for name, each in columns.items()}
-        described = (columns, roles, self.target_tasks, self.task, self.sample_ids, self.notes)
-        return Contents(ZarrSource(self.X), Schema(self.feature_names), *described)
+        return Contents(
+            self.source,
+            self.schema,
+            columns={name: self._column(name) for name in self.column_names},
+            roles={role: list(names) for role, names in self._description.roles.items()},
+            target_tasks=dict(self.target_tasks),
+            task=self.task,
+            sample_ids=self.sample_ids,
+            notes=list(self.notes),
+        )
 
-    def _values(self, name: str, text_type: type) -> np.ndarray | None:
-        return self._read(name, text_type) if name in self._shapes else None
+    def verify(self) -> None:
+        """Read every chunk of every array, and raise ``DfsError`` at the first that is lost, damaged or foreign."""
+        for name in self._description.arrays:
+            reader = BlockReader.of_chunks(self._array(name))
+            for position in np.ndindex(reader.array.cdata_shape):
+                reader(position)
 
-    def _read(self, name: str, text_type: type) -> np.ndarray:
+    def _read(self, name: str) -> np.ndarray:
         values = np.asarray(self._array(name)[...])
-        return values.astype(object).astype(text_type) if values.dtype.kind == "T" else values
+        return values.astype(object) if values.dtype.kind == "T" else values
 
     def _array(self, name: str) -> zarr.Array:
-        damaged = DfsError(f"{name}/{METADATA} of {self.location} is missing or damaged. {RESTORE}")
-        with self.location.explaining("read"):
-            try:
-                array = zarr.open_array(self.location.zarr_store(read_only=True), path=name, mode="r", zarr_format=3)
-            except (FileNotFoundError, ValueError, KeyError, TypeError):
-                raise damaged from None
-        if list(array.shape) != self._shapes[name] or not array.attrs.get(EVERY_CHUNK_WRITTEN):
-            raise damaged
-        return checked(array)
-
-
-def _description(location: Location) -> Any:
-    """Return the dfs attributes of the group at ``location``, or None if there is no such group."""
-    with location.explaining("read"):
+        content = (self.location / name / METADATA).read()
         try:
-            return json.loads(location.fs.cat_file((location / METADATA).path))["attributes"]["dfs"]
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            return None
+            metadata = json.loads(content or b"")
+            if self._is_as_written(name, metadata):
+                array = zarr.Array.from_dict(StorePath(self.location.zarr_store(), name), metadata)
+                return checked(array, Witness(METADATA, self.identity))
+        except (ValueError, KeyError, TypeError, IndexError):
+            pass
+        if (now := read_description(self.location)) is None and (self.location / UNFINISHED).read() is None:
+            raise faults.unseen(self.location)
+        if now is None or now.get("identity") != self.identity:
+            raise faults.replaced(self.location)
+        raise damaged_metadata(self.location, name)
+
+    def _is_as_written(self, name: str, metadata: dict[str, Any]) -> bool:
+        if not metadata["attributes"][EVERY_CHUNK_WRITTEN]:
+            return False
+        if self._description.format_version > 1:
+            return array_digest(metadata) == self._description.digests[name]
+        # Format 1 has no digests, but always wrote these the same way.
+        is_float = metadata["data_type"].startswith("float")
+        return (
+            IDENTITY not in metadata["attributes"]
+            and metadata["shape"] == self._description.arrays[name]
+            and metadata["codecs"][0].get("configuration", {}).get("endian", "little") == "little"
+            and metadata["codecs"][-1]["name"] == "crc32c"
+            and metadata["chunk_key_encoding"] == {"name": "default", "configuration": {"separator": "/"}}
+            and is_float == (metadata["fill_value"] == "NaN")
+            and (name != "X" or metadata["chunk_grid"]["configuration"]["chunk_shape"] == _strips(metadata["shape"]))
+        )
+
+
+def _strips(shape: list[int]) -> list[int]:
+    return [min(length, STRIP) for length in shape]
+
+
+def _plain_text(values: np.ndarray) -> np.ndarray:
+    is_short_text = values.dtype == object and max(map(len, values)) <= _LONGEST_FIXED_TEXT
+    return values.astype(str) if is_short_text else values
 
 
 def is_store(path: PathLike, storage_options: StorageOptions = None) -> bool:
     """Tell whether a path or URL holds a finished dfs store, of any format version."""
-    return isinstance(path, Store) or _description(Location.of(path, storage_options)) is not None
+    return isinstance(path, Store) or has_description(Location.of(path, storage_options))
 
 
 def open_store(path: PathLike, storage_options: StorageOptions = None) -> Store:
@@ -170,18 +249,9 @@ def open_store(path: PathLike, storage_options: StorageOptions = None) -> Store:
     if isinstance(path, Store):
         return path
     location = Location.of(path, storage_options)
-    description = _description(location)
-    if description is None:
+    if (found := read_description(location)) is None:
         raise DfsError(_why_not_a_store(location))
-    try:
-        if description["format_version"] > FORMAT_VERSION:
-            raise DfsError(
-                f"{location} has store format {description['format_version']}, and this dfs reads up to "
-                f"{FORMAT_VERSION}. Upgrade dfs, or ingest the data again."
-            )
-        return Store(location, description)
-    except (KeyError, TypeError):
-        raise DfsError(f"{METADATA} of {location} is damaged. {RESTORE}") from None
+    return Store(location, Description.of(found, location))
 
 
 def _why_not_a_store(location: Location) -> str:

@@ -1,105 +1,147 @@
-"""A zarr array as a source, which tasks read for themselves, a block at a time."""
+"""A zarr array as a source, which tasks read for themselves, and any source as a zarr or Dask array."""
 
+import asyncio
+import json
 import math
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-import google_crc32c
 import numpy as np
 import zarr
-from zarr.codecs import BytesCodec, Crc32cCodec
-from zarr.storage import LocalStore, MemoryStore, WrapperStore
+from zarr.abc.buffer import Buffer, BufferPrototype
+from zarr.abc.store import ByteRequest
 
+from dfs.data.coded import MissingCoded
 from dfs.data.grid import assemble
 from dfs.data.source import Container, Piece, Source
-from dfs.numerics.geometry import RECHUNK_BYTES, SLAB, STRIP, Index
+from dfs.numerics.geometry import RECHUNK_BYTES, SLAB, STRIP, Index, Shape
+from dfs.store.blocks import READS_AT_ONCE, BlockReader, region_of
+from dfs.store.chunks import ReadOnlyStore, checked
+from dfs.store.description import IDENTITY, METADATA
+from dfs.store.encoding import array_metadata, chunk_bytes
 
 if TYPE_CHECKING:
     import dask.array as da
 
-_SOUND = 0x48674BC7  # the CRC32C of any bytes followed by their own
-_SMALLEST_USEFUL_CHUNK = 2**13  # values; below this, zarr's cost per chunk outweighs the reading
-_READS_AT_ONCE = 8  # hides the latency of remote storage
+_SMALLEST_USEFUL_CHUNK = 2**13  # values; below this, the cost per chunk outweighs the reading
+
+
+def source_of(array: zarr.Array) -> Source:
+    """Return the source behind any zarr array, be it a store's own or a view from `as_zarr_array`."""
+    if isinstance(array.store, _SourceStore):
+        return array.store.table.source
+    source = ZarrSource(array)
+    if IDENTITY in array.attrs and isinstance(missing := array.attrs.get("_FillValue"), int):
+        return MissingCoded(source, missing)
+    return source
 
 
 class ZarrSource(Container):
-    """A zarr array."""
+    """A zarr array's values, as they are stored."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.array = checked(self.array)
 
     def __str__(self) -> str:
-        return str(self.array.store_path)
+        return str(self.reader)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
-        reader = self._reader
-        threads = 0 if reader.folder else _READS_AT_ONCE
-        return Piece(assemble, (reader, reader.block, self.dtype, rows, columns, threads))
+        threads = 0 if self.reader.store.folder else READS_AT_ONCE
+        return Piece(assemble, (self.reader, self.reader.block, self.dtype, rows, columns, threads))
 
     def shared(self) -> Source | None:
-        return None if isinstance(_innermost_store(self.array), MemoryStore) else self
+        return None if self.reader.in_memory else self
 
     def stamp(self) -> str:
-        found = zarr.open_array(self.array.store_path, zarr_format=self.array.metadata.zarr_format)
-        return repr((found.shape, found.chunks, found.dtype, found.attrs.asdict()))
+        return self.reader.stamp()
 
     def to_rechunk(self) -> "da.Array | None":
         """Rechunk if reading by strips would decode the chunks many times over, or they are too small to read fast."""
-        chunks = [min(size, length) for size, length in zip(self.array.chunks, self.shape, strict=True)]
-        aligned = all(
-            STRIP % size == 0 or size == length <= SLAB for size, length in zip(chunks, self.shape, strict=True)
-        )
-        large = math.prod(chunks) >= min(_SMALLEST_USEFUL_CHUNK, math.prod(min(n, STRIP) for n in self.shape))
-        return None if aligned and large else as_dask_array(self.array)
+        sides = zip(self.array.chunks, self.shape, strict=True)
+        aligned = all(STRIP % min(size, length) == 0 or length <= min(size, SLAB) for size, length in sides)
+        return None if aligned and self._has_large_chunks else as_dask_array(self, self.dtype)
+
+    @property
+    def _has_large_chunks(self) -> bool:
+        n_values = math.prod(map(min, self.array.chunks, self.shape))
+        return n_values >= min(_SMALLEST_USEFUL_CHUNK, math.prod(min(length, STRIP) for length in self.shape))
 
     @cached_property
-    def _reader(self) -> "BlockReader":
-        sides = zip(self.array.chunks, self.shape, strict=True)
-        return BlockReader(self.array, tuple(size if size >= min(length, STRIP) else STRIP for size, length in sides))
-
-
-def _innermost_store(array: zarr.Array) -> object:
-    store = array.store
-    while isinstance(store, WrapperStore):
-        store = store._store
-    return store
+    def reader(self) -> BlockReader:
+        if self._has_large_chunks and not self.array.shards:
+            return BlockReader.of_chunks(self.array)
+        return BlockReader(self.array, tuple(size * max(1, STRIP // size) for size in self.array.chunks))
 
 
 @dataclass(frozen=True, eq=False)
-class BlockReader:
-    """Reads blocks of shape ``block`` by their position."""
+class _Sliceable:
+    """A source as a dense array that reads rectangles."""
 
-    array: zarr.Array
-    block: tuple[int, ...]
+    source: Source
+    dtype: np.dtype
+    ndim = 2
 
-    @cached_property
-    def folder(self) -> Path | None:
-        """Where each block is a local file of plain numbers and a checksum, as in a store of dense features."""
-        store, codecs = _innermost_store(self.array), getattr(self.array.metadata, "codecs", ())
-        is_plain = codecs == (BytesCodec(endian="little"), Crc32cCodec()) and self.array.chunks == self.block
-        return store.root / self.array.path if is_plain and isinstance(store, LocalStore) else None
+    @property
+    def shape(self) -> Shape:
+        return self.source.shape
 
-    def __call__(self, at: tuple[int, ...]) -> np.ndarray:
-        """Return a block. One at the array's edge may be padded."""
-        # Reading the file takes a sixth of zarr's time. If anything is amiss, zarr reads it and says what.
-        if self.folder:
-            with suppress(OSError, ValueError):
-                data = (self.folder / self.array.metadata.encode_chunk_key(at)).read_bytes()
-                if google_crc32c.value(data) == _SOUND:
-                    return np.frombuffer(memoryview(data)[:-4], self.array.dtype.newbyteorder("<")).reshape(self.block)
-        return np.asarray(
-            self.array[tuple(slice(i * size, (i + 1) * size) for i, size in zip(at, self.block, strict=True))]
-        )
+    def __getitem__(self, region: tuple[slice, ...]) -> np.ndarray:
+        rows, columns = (range(length)[part] for length, part in zip(self.shape, region, strict=True))
+        return self.source.piece(rows, columns).load().astype(self.dtype, copy=False)
 
 
-def as_dask_array(array: zarr.Array) -> "da.Array":
-    """Return a zarr array as a Dask array whose chunks are whole numbers of its own."""
+def as_dask_array(source: Source, dtype: np.dtype) -> "da.Array":
+    """Return a source as a dense Dask array whose chunks are whole numbers of what it decodes together."""
     import dask.array as da
 
-    height, width = map(min, array.chunks, array.shape)
-    count = max(1, RECHUNK_BYTES // (height * width * array.dtype.itemsize))
+    n_rows, n_columns = source.shape
+    n_values = RECHUNK_BYTES // dtype.itemsize
+    height, width = map(min, source.grain, source.shape)
+    if source.n_stored is not None:  # whose lines may be far too long to hold dense
+        height, width = min(height, n_values), min(width, n_values)
+    count = max(1, n_values // (height * width))
     # As near to square as they can be: long, thin chunks would each be cut into a piece for every block.
-    down = int(np.clip(math.isqrt(count * width // height), 1, min(count, -(-array.shape[0] // height))))
-    across = min(count // down, -(-array.shape[1] // width))
+    down = int(np.clip(math.isqrt(count * width // height), 1, min(count, -(-n_rows // height))))
+    across = min(count // down, -(-n_columns // width))
     chunks = height * (count // across), width * across
-    return da.from_array(array, chunks, name=False, inline_array=True, meta=np.empty((0, 0), array.dtype))
+    meta = np.empty((0, 0), dtype)
+    # With a getter of its own, Dask hands on only whole chunks' slices, and not the user's.
+    table = _Sliceable(source, dtype)
+    return da.from_array(table, chunks, name=False, getitem=_chunk_of, inline_array=True, meta=meta)
+
+
+def _chunk_of(table: _Sliceable, region: tuple[slice, ...]) -> np.ndarray:
+    return table[region]
+
+
+class _SourceStore(ReadOnlyStore):
+    """The files of a plain zarr array, each made from a source when it is asked for."""
+
+    def __init__(self, table: _Sliceable, name: str) -> None:
+        super().__init__()
+        self.table, self.name = table, name
+        self.chunks = (min(table.shape[0], STRIP), min(table.shape[1], STRIP))
+        self.metadata = array_metadata(table.shape, self.chunks, table.dtype, ("sample", "feature"))
+
+    def __repr__(self) -> str:
+        return self.name
+
+    async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:
+        if not key.startswith("c/"):
+            return prototype.buffer.from_bytes(json.dumps(self.metadata).encode()) if key == METADATA else None
+        # Not in zarr's own threads, which reading the source may need.
+        with ThreadPoolExecutor(1) as thread:
+            content = await asyncio.get_running_loop().run_in_executor(thread, self._chunk, key)
+        return prototype.buffer.from_bytes(content)
+
+    def _chunk(self, key: str) -> bytes:
+        position = tuple(map(int, key.split("/")[1:]))
+        return chunk_bytes(self.table[region_of(position, self.chunks)], self.chunks)
+
+
+def as_zarr_array(source: Source, dtype: np.dtype, name: str) -> zarr.Array:
+    """Return a source as a dense, read-only zarr array."""
+    return zarr.open_array(_SourceStore(_Sliceable(source, dtype), name), mode="r", zarr_format=3)

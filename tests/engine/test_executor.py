@@ -23,7 +23,7 @@ from dfs.engine.spill import spill
 from dfs.numerics.geometry import batches
 from dfs.selectors.random_cca.kernel import Saliency
 from dfs.store.checkpoint import Checkpoint
-from dfs.store.source import as_dask_array
+from dfs.store.source import ZarrSource, as_dask_array
 from tests.processes import wait_until
 
 
@@ -114,7 +114,7 @@ def test_a_spooled_block_travels_to_disk_and_stays_in_memory_where_there_is_none
 @given(st.integers(1, 10**6), st.integers(1, 10**6), st.integers(1, 10**5), st.integers(1, 10**5))
 def test_a_rechunk_decodes_each_chunk_once(n_rows, n_columns, height, width):
     array = zarr.create_array({}, shape=(n_rows, n_columns), chunks=(height, width), dtype="f4")
-    for sizes, size in zip(as_dask_array(array).chunks, array.chunks, strict=True):
+    for sizes, size in zip(as_dask_array(ZarrSource(array), array.dtype).chunks, array.chunks, strict=True):
         assert all(each % size == 0 for each in sizes[:-1])
 
 

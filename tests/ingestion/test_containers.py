@@ -48,8 +48,8 @@ def test_arrays(ingest, tmp_path, make):
 
 
 def test_many_tiles_lose_nothing(ingest, monkeypatch):
-    monkeypatch.setattr("dfs.store.writer.STRIP", 64)
-    monkeypatch.setattr("dfs.store.writer.TILE_CELLS", 64 * 128)
+    monkeypatch.setattr("dfs.store.features.STRIP", 64)
+    monkeypatch.setattr("dfs.store.features.TILE_CELLS", 64 * 128)
     assert_array_equal(ingest(X, transpose=True, drop="x7").X[:], np.delete(X.T, 7, axis=1))
 
 

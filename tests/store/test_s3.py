@@ -31,7 +31,8 @@ def test_a_store_is_written_kept_through_failure_and_replaced(bucket):
 
     assert_array_equal(dfs.ingest(X[:3], f"{url}/s.zarr", storage_options=options).X[:], X[:3])
     keys = {key.partition(f"{url[5:]}/s.zarr/")[2] for key in fs.find(url)}
-    assert keys == {"zarr.json", "X/zarr.json", "X/c/0/0", "feature_names/zarr.json", "feature_names/c/0"}
+    described = {f"{array}/{file}" for array in ("X", "feature_names") for file in ("zarr.json", "checksums")}
+    assert keys == {"zarr.json", "X/c/0/0", "feature_names/c/0", *described}
 
 
 def test_bad_chunks_are_named(bucket):

@@ -14,6 +14,7 @@ import dfs
 from dfs.errors import DfsError
 from dfs.store.chunks import checked, open_array
 from dfs.store.reader import is_store
+from dfs.store.source import source_of
 
 X = np.random.default_rng(0).normal(size=(600, 520)).astype(np.float32)
 Y = np.array(["u", "v"] * 300)
@@ -70,7 +71,7 @@ def test_a_foreign_array_may_omit_chunks_but_not_hold_damaged_ones(tmp_path, zar
     chunk = "0.0" if zarr_format == 2 else "c/0/0"
     (tmp_path / "a" / chunk).write_bytes(b"not a chunk at all")
     with pytest.raises(DfsError, match=f"Chunk {chunk} .* is damaged"):
-        open_array(tmp_path / "a")[:]
+        source_of(open_array(tmp_path / "a")).gather([0])
 
 
 def test_relative_paths_survive_a_change_of_folder(path, monkeypatch):
@@ -83,9 +84,9 @@ def test_relative_paths_survive_a_change_of_folder(path, monkeypatch):
 
 def test_a_newer_format_is_refused(path):
     metadata = json.loads((path / "zarr.json").read_text())
-    metadata["attributes"]["dfs"] = {"format_version": 2}
+    metadata["attributes"]["dfs"] = {"format_version": 3}
     (path / "zarr.json").write_text(json.dumps(metadata))
-    with pytest.raises(DfsError, match=r"format 2.*Upgrade dfs"):
+    with pytest.raises(DfsError, match=r"format 3.*Upgrade dfs"):
         dfs.open_store(path)
 
 

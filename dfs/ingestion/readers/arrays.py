@@ -39,10 +39,9 @@ def as_source(array: Any) -> Source:
             array = array.map_blocks(plain_array, meta=plain_array(array._meta))
         return DaskSource(array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array)
     if library_of(array) == "zarr":
-        from dfs.store.chunks import checked
-        from dfs.store.source import ZarrSource
+        from dfs.store.source import source_of
 
-        return ZarrSource(checked(array))
+        return source_of(array)
     return SlicedSource(array)
 
 
