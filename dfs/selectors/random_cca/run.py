@@ -18,6 +18,7 @@ from dfs.selectors.random_cca import plan as planning
 from dfs.selectors.random_cca.finalists import order_finalists
 from dfs.selectors.random_cca.kernel import Kernel, Rows, Saliency
 from dfs.selectors.random_cca.rounds import Cell, Elimination, Slab
+from dfs.selectors.random_cca.sums import sum_finalists
 
 _SCREENING_KERNELS = (Kernel(sharpness=0.5, ridge=0.1, share=1),)
 
@@ -47,7 +48,8 @@ def rank_columns(job: Job, plan: planning.Plan) -> np.ndarray:
         parts = _parts(rng, strips)
         if step.gather:
             table, slabs = _gathered(executor, table, slabs, planning.gathered_blocks(step, strips, parts))
-    order = order_finalists(executor, plan, table, slabs, rule, rounds.carried, rng)
+    finalists = sum_finalists(executor, table, slabs, rule, rng)
+    order = order_finalists(executor, plan, finalists, table.shape[0], rounds.carried, rng)
     return np.concatenate([rounds.alive[order], *rounds.dropped])
 
 
