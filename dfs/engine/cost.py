@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dfs.data.grid import Slabs, slabs_of
+from dfs.data.source import Source
 from dfs.errors import readable_size
-from dfs.numerics.geometry import LARGEST_BATCH, SLAB, Shape, batch_size, spans
+from dfs.numerics.geometry import LARGEST_BATCH, SLAB, Shape, batch_size
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,25 @@ def slab_pass_memory(shape: Shape, bytes_per_value: int) -> int:
     return slab_bytes(shape, bytes_per_value) + 20 * 2**20
 
 
-def slab_pass(name: str, shape: Shape, bytes_per_value: int, workers: Workers) -> Stage:
-    """Return the cost of reading the table once with such tasks."""
-    n_tasks = workers.count_tasks(len(spans(shape[1])), len(spans(shape[0])))
-    return Stage(name, n_tasks, 1, slab_pass_memory(shape, bytes_per_value))
+def table_bytes(source: Source) -> int:
+    """Return the size of a table's values, and of their positions if it is sparse."""
+    if source.n_stored is None:
+        return source.shape[0] * source.shape[1] * source.dtype.itemsize
+    return source.n_stored * (source.dtype.itemsize + 4)
+
+
+def table_pass_memory(slabs: Slabs, itemsize: int, n_vectors: int = 8) -> int:
+    """Return the peak bytes of a task that takes a slab's sums with ``n_vectors`` vectors."""
+    height, width = slabs.largest
+    values = height * width * itemsize if slabs.most_stored is None else slabs.most_stored * (itemsize + 44)
+    return values + 8 * n_vectors * (height + 6 * width) + 20 * 2**20
+
+
+def table_pass(name: str, source: Source, workers: Workers, bytes_per_value: int = 0) -> Stage:
+    """Return the cost of `measure`, or of a pass by the same slabs that needs some more bytes for each value."""
+    slabs = slabs_of(source)
+    n_tasks = workers.count_tasks(len(slabs.columns), len(slabs.rows))
+    return Stage(name, n_tasks, 1, table_pass_memory(slabs, source.dtype.itemsize + bytes_per_value))
 
 
 def after_copying(copying: Stage | None, stages: Sequence[Stage]) -> list[Stage]:

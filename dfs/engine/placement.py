@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 from dfs.data.dataset import Dataset
-from dfs.data.grid import grid
+from dfs.data.grid import grid, is_sparse, slabs_of
 from dfs.data.source import Piece, Source
 from dfs.engine.blocks import HeldArray, HeldSource, ScratchSource
-from dfs.engine.cost import Stage, Workers
+from dfs.engine.cost import Stage, Workers, table_bytes
 from dfs.engine.executor import Executor
 from dfs.engine.local import LocalExecutor
 from dfs.errors import DfsError, some_of
@@ -23,8 +23,7 @@ def place(executor: Executor, source: Source) -> Source:
         return source.with_parts([place(executor, part) for part in source.parts])
     readable = _readable(executor, source)
     if readable is None:
-        blocks = {at: executor.put(source.piece(*cell).as_stored()) for at, cell in grid(source.shape).items()}
-        return HeldSource(blocks, source.shape, source.dtype)
+        return _sent(executor, source)
     if (array := readable.to_rechunk()) is None:
         return readable
     if isinstance(executor, LocalExecutor):
@@ -34,12 +33,21 @@ def place(executor: Executor, source: Source) -> Source:
     return HeldSource(executor.persist(array, block_shape(source.shape)), source.shape, source.dtype)
 
 
+def _sent(executor: Executor, source: Source) -> Source:
+    cuts, counts = (slabs_of(source).cuts, source.stored_counts()) if is_sparse(source) else (None, None)
+    blocks = {at: executor.put(source.piece(*cell).as_stored()) for at, cell in grid(source.shape, cuts).items()}
+    return HeldSource(blocks, source.shape, source.dtype, cuts, counts, source.by_rows)
+
+
 def copying(executor: Executor, source: Source) -> Stage | None:
     """Return the cost of `place`, if it copies the table."""
     if source.parts:
         return next(filter(None, (copying(executor, part) for part in source.parts)), None)
     block_bytes = math.prod(block_shape(source.shape)) * source.dtype.itemsize
     readable = _readable(executor, source)
+    if readable is None and is_sparse(source):
+        n_blocks = len(grid(source.shape, slabs_of(source).cuts))
+        return Stage("send to the workers", n_blocks, 1, table_bytes(source) // n_blocks)
     if readable is None:
         return Stage("send to the workers", len(grid(source.shape)), 1, block_bytes)
     if (array := readable.to_rechunk()) is None:

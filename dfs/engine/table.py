@@ -2,17 +2,23 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from dfs.data.grid import Slabs, slabs_of
 from dfs.data.source import Piece, Source
-from dfs.engine.cost import slab_pass_memory
-from dfs.engine.executor import Executor
+from dfs.engine.cost import table_pass_memory
+from dfs.engine.executor import Executor, Handle, Task, add
 from dfs.engine.placement import place
 from dfs.errors import DfsError
-from dfs.numerics import moments
-from dfs.numerics.geometry import Index, Shape, as_slice, pick, spans
+from dfs.numerics import moments, trends
+from dfs.numerics.geometry import SLAB, STRIP, Index, Shape, as_slice, pick, spans
 from dfs.numerics.moments import Scaling
+from dfs.numerics.sparse import cheapest_form
+from dfs.numerics.trends import Contrasts, Evidence
+
+_SENT_ONCE_FROM = 2**22  # bytes; smaller vectors travel with each task
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,8 @@ class Table:
     missing: np.ndarray
     scale: np.ndarray  # what `piece` divides by
     signature: np.ndarray = field(default_factory=lambda: np.empty(0))  # finds copies; `select` drops it
+    products: np.ndarray | None = None  # with the vectors given to `measure`; likewise
+    evidence: Evidence | None = None  # from the contrasts given to `measure`; likewise
 
     @property
     def shape(self) -> Shape:
@@ -50,8 +58,13 @@ class Table:
     def select(self, columns: np.ndarray) -> "Table":
         """Return the table of some columns, without copying the data."""
         at = as_slice(columns)  # often all of them, and then nothing is copied
-        vectors = (vector[at] for vector in (self.mean, self.spread, self.missing, self.scale))
-        return Table(self.source.view(columns=columns), *vectors)
+        return Table(
+            self.source.view(columns=columns), self.mean[at], self.spread[at], self.missing[at], self.scale[at]
+        )
+
+    def over(self, copy: Source) -> "Table":
+        """Return the table with these statistics, over a copy of its rows or of some of them."""
+        return replace(self, source=copy)
 
     def fetch(self, executor: Executor, columns: np.ndarray) -> np.ndarray:
         """Return a few standardised columns, whole, on the client."""
@@ -75,33 +88,105 @@ def _scaled(raw: Piece, scaling: Scaling, dtype: type) -> np.ndarray:
     return scaling.apply(raw.load(), dtype)
 
 
-def _moments(raw: Piece, first_row: int, weights: np.ndarray | None) -> moments.Moments:
-    return moments.block_moments(raw.load(), first_row, weights)
+class _RowVectors(NamedTuple):
+    """What goes with a slab's rows into `measure`'s tasks."""
+
+    weights: np.ndarray | None
+    vectors: np.ndarray | None
+    contrasts: np.ndarray | None
+
+
+class Measured(NamedTuple):
+    """What a slab adds to its columns' statistics."""
+
+    moments: moments.Moments
+    trends: trends.Trends | None
+
+
+def _measured(raw: Piece, first_row: int, given: _RowVectors, reference: Piece | None) -> Measured:
+    X = cheapest_form(raw.as_stored())
+    found = moments.block_moments(X, first_row, given.weights, given.vectors)
+    if given.contrasts is None:
+        return Measured(found, None)
+    if reference is None:
+        reference_values = X[trends.reference_rows(_referred_to(X.shape[0]))]
+    else:
+        reference_values = cheapest_form(reference.as_stored())
+    return Measured(found, trends.block_trends(X, reference_values, given.contrasts))
+
+
+def _merged(a: Measured, b: Measured) -> Measured:
+    return Measured(moments.merge_moments(a.moments, b.moments), a.trends and add(a.trends, b.trends))
+
+
+def _referred_to(n_rows: int) -> range:
+    """Return the rows from which reference rows come: one strip of a tall table, since many tasks read them."""
+    return range(n_rows) if n_rows <= SLAB else range(start := n_rows // (2 * STRIP) * STRIP, start + STRIP)
+
+
+def _for_tasks(executor: Executor, values: np.ndarray | None, rows: range, n_tasks: int) -> Handle:
+    """Return some rows of ``values`` as an argument for several tasks."""
+    if values is None:
+        return None
+    part = pick(values, rows)
+    return executor.put(part) if n_tasks > 1 and part.nbytes >= _SENT_ONCE_FROM else part
 
 
 def measure(
-    executor: Executor, source: Source, weights: np.ndarray | None = None, names: np.ndarray | None = None
+    executor: Executor,
+    source: Source,
+    weights: np.ndarray | None = None,
+    names: np.ndarray | None = None,
+    *,
+    vectors: np.ndarray | None = None,
+    contrasts: Contrasts | None = None,
 ) -> Table:
-    """Place the source, and read it once for its column statistics. Infinite values are refused."""
-    executor.require(slab_pass_memory(source.shape, source.dtype.itemsize), "Reading the table")
+    """Place the source, and read it once for its column statistics. Infinite values are refused.
+
+    The same read gives `Table.products`, which is `cross_products` with ``vectors``, and `Table.evidence`.
+    """
+    whole = _RowVectors(weights, vectors, contrasts and contrasts.vectors)
+    n_vectors = max(8, 1 + moments.N_PROBES + sum(each.shape[1] for each in whole[1:] if each is not None))
+    slabs = slabs_of(source, n_vectors)
+    executor.require(table_pass_memory(slabs, source.dtype.itemsize, n_vectors), "Reading the table")
     source = place(executor, source)
+    results = executor.reduce("column statistics", _measured, _measuring_tasks(executor, source, slabs, whole), _merged)
+
     n_rows, n_columns = source.shape
-    row_spans, column_spans = spans(n_rows), spans(n_columns)
-    groups = [
-        [(source.piece(r, c), r.start, None if weights is None else pick(weights, r)) for r in row_spans]
-        for c in column_spans
-    ]
     mean, spread, missing = np.empty(n_columns), np.empty(n_columns), np.empty(n_columns, np.int64)
     signature = np.empty((1 + moments.N_PROBES, n_columns))
+    products = np.empty((0 if vectors is None else vectors.shape[1], n_columns))
+    scores = np.empty((len(Evidence._fields) if contrasts else 0, n_columns))
     total_weight = n_rows if weights is None else weights.sum()
-    for c, found in zip(
-        column_spans, executor.reduce("column statistics", _moments, groups, moments.merge_moments), strict=True
-    ):
-        _refuse_infinity(found, source, c.start, names)
-        at = slice(c.start, c.stop)
+    for columns, (found, sums) in zip(slabs.columns, results, strict=True):
+        _refuse_infinity(found, source, columns.start, names)
+        at = as_slice(columns)
         mean[at], spread[at], missing[at] = found.mean, np.sqrt(found.squares / total_weight), found.missing
-        signature[:, at] = moments.signatures(found)
-    return Table(source, mean, spread, missing, np.where(spread > 0, spread, 1), signature)
+        signature[:, at], products[:, at] = moments.signatures(found), found.probed[moments.N_PROBES :]
+        if contrasts:
+            scores[:, at] = trends.evidence(sums, contrasts)
+    scale = np.where(spread > 0, spread, 1)
+    table = Table(source, mean, spread, missing, scale, signature)
+    return replace(
+        table, products=None if vectors is None else (products / scale).T, evidence=contrasts and Evidence(*scores)
+    )
+
+
+def _measuring_tasks(executor: Executor, source: Source, slabs: Slabs, whole: _RowVectors) -> list[list[Task]]:
+    given = [
+        _RowVectors(*(_for_tasks(executor, values, rows, len(slabs.columns)) for values in whole))
+        for rows in slabs.rows
+    ]
+    needs_reference = whole.contrasts is not None and len(slabs.rows) > 1
+    groups = []
+    for columns in slabs.columns:
+        reference = (
+            source.piece(trends.reference_rows(_referred_to(source.shape[0])), columns) if needs_reference else None
+        )
+        groups.append(
+            [(source.piece(r, columns), r.start, own, reference) for r, own in zip(slabs.rows, given, strict=True)]
+        )
+    return groups
 
 
 def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, names: np.ndarray | None) -> None:
@@ -116,27 +201,33 @@ def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, 
         )
 
 
-def _cross(piece: Piece, vectors: np.ndarray) -> np.ndarray:
-    return piece.load().T @ vectors
+def _cross(raw: Piece, scaling: Scaling, V: np.ndarray) -> np.ndarray:
+    X = cheapest_form(raw.as_stored())
+    return scaling.apply(X).T @ V if isinstance(X, np.ndarray) else scaling.apply_to_sparse(X).cross(V)
 
 
 def cross_products(executor: Executor, table: Table, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Return ``Z[:, columns]' vectors`` in one pass, for a few ``vectors`` of shape (n_samples, m)."""
+    table = table.select(columns)
+    slabs, scaling = (
+        slabs_of(table.source, max(8, vectors.shape[1])),
+        Scaling(table.mean, table.scale, None, bool(table.missing.any())),
+    )
+    given = [_for_tasks(executor, vectors, rows, len(slabs.columns)) for rows in slabs.rows]
     groups = [
-        [(table.piece(rows, pick(columns, span)), pick(vectors, rows)) for rows in spans(table.shape[0])]
-        for span in spans(len(columns))
+        [(table.source.piece(r, c), scaling.take(c), V) for r, V in zip(slabs.rows, given, strict=True)]
+        for c in slabs.columns
     ]
     return np.vstack(list(executor.reduce("cross products", _cross, groups)))
 
 
-def _times(piece: Piece, W: np.ndarray) -> np.ndarray:
-    return piece.load() @ W
+def _times(raw: Piece, scaling: Scaling, W: np.ndarray) -> np.ndarray:
+    X = cheapest_form(raw.as_stored())
+    return scaling.apply(X) @ W if isinstance(X, np.ndarray) else scaling.apply_to_sparse(X).times(W)
 
 
 def project(executor: Executor, source: Source, scaling: Scaling, W: np.ndarray) -> np.ndarray:
     """Return the scaled table times W, in one pass."""
-    groups = [
-        [(scaled_piece(source, scaling, rows, columns), pick(W, columns)) for columns in spans(source.shape[1])]
-        for rows in spans(source.shape[0])
-    ]
+    slabs = slabs_of(source, max(8, W.shape[-1]))
+    groups = [[(source.piece(r, c), scaling.take(c), pick(W, c)) for c in slabs.columns] for r in slabs.rows]
     return np.vstack(list(executor.reduce("projection", _times, groups)))

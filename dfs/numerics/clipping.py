@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dfs.numerics.moments import Scaling, row_runs
+from dfs.numerics.sparse import Shifted, Sparse
 
-_LIMIT, _ROBUST_LIMIT = 3.0, 6.0
+LIMIT, ROBUST_LIMIT = 3.0, 6.0
 _DOMINATED = 0.7  # the share of the standard deviation below which clipping has changed the scale
 _COLUMNS_AT_ONCE = 256
 
@@ -67,10 +68,10 @@ def fit_clipping(
 ) -> tuple[np.ndarray, Clipping]:
     """Return float32 clipped scores of rows ``X`` of a table with that ``mean`` and ``spread``, and their rule."""
     spread = np.where(spread > 0, spread, 1)
-    Z = Scaling(mean, spread, _LIMIT, has_missing).apply(X, np.float32)
+    Z = Scaling(mean, spread, LIMIT, has_missing).apply(X, np.float32)
     centre, scale = rescale(Z, weights)
     rule = Clipping(
-        mean - _LIMIT * spread, mean + _LIMIT * spread, mean + centre * spread, np.where(scale > 0, scale, 1) * spread
+        mean - LIMIT * spread, mean + LIMIT * spread, mean + centre * spread, np.where(scale > 0, scale, 1) * spread
     )
     dominated = np.flatnonzero(scale < _DOMINATED)
     for start in range(0, len(dominated), _COLUMNS_AT_ONCE):
@@ -79,7 +80,7 @@ def fit_clipping(
         median = _medians(D, weights, skip_zeros=False)
         D -= median[:, None]
         # Zero deviations are left out, so that a sparse column keeps its few values.
-        reach = _ROBUST_LIMIT * _medians(np.abs(D), weights, skip_zeros=True)
+        reach = ROBUST_LIMIT * _medians(np.abs(D), weights, skip_zeros=True)
         varies = reach > 0
         columns, median, reach = columns[varies], median[varies], reach[varies]
         D = np.clip(D[varies].T / reach, -1, 1, order="C")
@@ -101,6 +102,15 @@ def apply_clipping(X: np.ndarray, mean: np.ndarray, rule: Clipping) -> np.ndarra
         D -= rule.centre
         np.multiply(D, 1 / rule.scale, out=Z[run])
     return Z
+
+
+def apply_to_sparse(X: Sparse, mean: np.ndarray, rule: Clipping) -> Shifted:
+    """Return what `apply_clipping` does, with the stored values and the zeros clipped apart."""
+
+    def scores(values: np.ndarray, at: np.ndarray) -> np.ndarray:
+        return (np.clip(_filled(values, mean[at]), rule.low[at], rule.high[at]) - rule.centre[at]) / rule.scale[at]
+
+    return Shifted.of(X, scores)
 
 
 def clipped_scores(X: np.ndarray, weights: np.ndarray) -> np.ndarray:

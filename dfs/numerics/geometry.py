@@ -15,6 +15,7 @@ STRIP = 512  # consecutive rows or columns that are always read together; also t
 SLAB = 4096  # the most rows or columns that a task holds at once
 LARGEST_BATCH = 64
 RECHUNK_BYTES = 32 * 2**20  # the most that a task of a rechunk handles, unless one chunk is larger
+_CACHED_VALUES = 2**16
 
 
 def spans(length: int, most: int = SLAB) -> list[range]:
@@ -24,6 +25,13 @@ def spans(length: int, most: int = SLAB) -> list[range]:
     count = -(-units // (most // unit))
     edges = [min(length, unit * (units * i // count)) for i in range(count + 1)] if length else []
     return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def cached_tiles(shape: Shape) -> list[tuple[slice, slice]]:
+    """Cut a block into tiles of a strip's width that stay in the processor's cache, strip by strip."""
+    height = _CACHED_VALUES // min(shape[1], STRIP)
+    tops, lefts = range(0, shape[0], height), range(0, shape[1], STRIP)
+    return [(slice(top, top + height), slice(left, left + STRIP)) for left in lefts for top in tops]
 
 
 def shuffled_strips(index: np.ndarray, rng: np.random.Generator) -> np.ndarray:

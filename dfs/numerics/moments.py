@@ -4,26 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfs.numerics.geometry import Index, pick
+from dfs.numerics.geometry import STRIP, Index, cached_tiles, pick
+from dfs.numerics.sparse import Block, Shifted, Sparse, columns_of, with_values
 
 N_PROBES = 3
 COPY_TOLERANCE = 5e-6  # in standard deviations: above the rounding of a copy that was computed in float32
 _CACHED_ELEMENTS = 2**17
+_PATTERN_ROWS = 33
 
 
 class Moments(NamedTuple):
     """Statistics of some rows of some columns. Missing values are left out of every sum.
 
     A probe is a fixed random number per row. Two standardised columns are equal, with certainty in practice, if
-    their products with all probes are.
+    their products with all probes are. Any vectors that the caller gives follow the probes.
     """
 
     missing: np.ndarray  # (p,) count of missing values
     weight: np.ndarray  # (p,) sum of the rows' weights
     mean: np.ndarray  # (p,)
     squares: np.ndarray  # (p,) weighted sum of squares about the mean; exactly 0 for a constant column
-    probes: np.ndarray  # (N_PROBES, p) sum of the probes
-    probed: np.ndarray  # (N_PROBES, p) sum of probe * (value - mean)
+    probes: np.ndarray  # (N_PROBES + k, p) sum of the probes; one column serves all if nothing is missing
+    probed: np.ndarray  # (N_PROBES + k, p) sum of probe * (value - mean)
     pattern: np.ndarray  # (p,) hash of the first rows' ups and downs, which no outlier can dominate
     infinite: np.ndarray  # (p,) first row with an infinite value, or -1
 
@@ -34,50 +36,113 @@ def row_runs(X: np.ndarray) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(X), step)]
 
 
+class _Sums(NamedTuple):
+    """Sums of ``value - origin``. An origin from the column itself keeps a large offset from cancelling its spread."""
+
+    origin: np.ndarray
+    products: np.ndarray  # with each factor
+    squares: np.ndarray
+
+
+class _Gaps(NamedTuple):
+    """The cells that hold no finite value."""
+
+    number: np.ndarray
+    factors: np.ndarray  # summed over them
+    infinite: np.ndarray  # the first row with an infinite value, or -1
+
+    @classmethod
+    def none(cls, n_factors: int, n_columns: int) -> "_Gaps":
+        return cls(np.zeros(n_columns, np.int64), np.zeros((n_factors, n_columns)), np.full(n_columns, -1))
+
+
 @np.errstate(invalid="ignore", over="ignore")
-def block_moments(X: np.ndarray, first_row: int, weights: np.ndarray | None) -> Moments:
+def block_moments(X: Block, first_row: int, weights: np.ndarray | None, vectors: np.ndarray | None = None) -> Moments:
     """Return the statistics of the block ``X``, whose first row is row ``first_row`` of its table."""
-    n, p = X.shape
-    rng = np.random.default_rng(first_row)
-    w = np.ones(n) if weights is None else weights
-    factors = np.vstack([w, np.sqrt(w) * rng.standard_normal((N_PROBES, n))])
-
-    # Measuring from a value of the column itself keeps a large offset from cancelling a small spread.
-    origin = X[0].astype(np.float64)
-    if (gaps := np.flatnonzero(~np.isfinite(origin))).size:
-        first = X[np.isfinite(X[:, gaps]).argmax(axis=0), gaps]
-        origin[gaps] = np.where(np.isfinite(first), first, 0)
-
-    sums, squares = np.zeros((len(factors), p)), np.zeros(p)
-    totals, missing, infinite = np.zeros_like(sums), np.zeros(p, np.int64), np.full(p, -1)
-    for run in row_runs(X):
-        D = np.array(X[run], np.float64, order="C")
-        D -= origin
-        part, present = factors[:, run] @ D, factors[:, run].sum(axis=1, keepdims=True)
-        if not np.isfinite(part[0]).all():
-            endless, known = np.isinf(D), np.isfinite(D)
-            found = endless.any(axis=0) & (infinite < 0)
-            infinite[found] = first_row + run.start + endless[:, found].argmax(axis=0)
-            missing += len(D) - known.sum(axis=0)
-            D[~known] = 0
-            part, present = factors[:, run] @ D, factors[:, run] @ known
-        sums += part
-        totals += present
-        squares += np.einsum("ij,ij->j", D, D) if weights is None else w[run] @ np.square(D, out=D)
-
-    shift = sums[0] / np.where(totals[0] > 0, totals[0], 1)
-    head = X[: 33 if first_row == 0 else 1]
-    steps = (head[1:] > head[:-1]).astype(np.float64) - (head[1:] < head[:-1])
+    factors = _factors(X.shape[0], first_row, weights, vectors)
+    if isinstance(X, np.ndarray):
+        # Over a tile of a strip's width, float32 holds the sums of bytes and of their squares exactly.
+        is_exact = X.itemsize == 1 and X.shape[1] >= STRIP and weights is None and vectors is None
+        sums, gaps = _dense_sums(X, factors.astype(np.float32) if is_exact else factors)
+    else:
+        sums, gaps = _sparse_sums(X, factors)
+    totals = (np.ones(len(factors)) @ factors)[:, None]
+    if gaps.number.any():
+        totals = np.where(gaps.number < X.shape[0], totals - gaps.factors, 0)
+    weight = np.broadcast_to(totals[0], X.shape[1])
+    shift = sums.products[0] / np.where(weight > 0, weight, 1)
     return Moments(
-        missing=missing,
-        weight=totals[0],
-        mean=origin + shift,
-        squares=np.maximum(squares - shift * sums[0], 0),
+        missing=gaps.number,
+        weight=weight,
+        mean=sums.origin + shift,
+        squares=np.maximum(sums.squares - shift * sums.products[0], 0),
         probes=totals[1:],
-        probed=sums[1:] - shift * totals[1:],
-        pattern=3.0 ** np.arange(len(steps)) @ steps,
-        infinite=infinite,
+        probed=sums.products[1:] - shift * totals[1:],
+        pattern=_pattern(X[:_PATTERN_ROWS]) if first_row == 0 else np.zeros(X.shape[1]),
+        infinite=np.where(gaps.infinite >= 0, first_row + gaps.infinite, -1),
     )
+
+
+def _factors(n_rows: int, first_row: int, weights: np.ndarray | None, vectors: np.ndarray | None) -> np.ndarray:
+    """Return the rows' weights, probes and vectors, side by side."""
+    factors = np.random.default_rng(first_row).uniform(-(3**0.5), 3**0.5, (n_rows, 1 + N_PROBES))
+    if weights is not None:
+        factors *= np.sqrt(weights)[:, None]
+    factors[:, 0] = 1 if weights is None else weights
+    return factors if vectors is None else np.hstack([factors, vectors])
+
+
+def _dense_sums(X: np.ndarray, factors: np.ndarray) -> tuple[_Sums, _Gaps]:
+    origin = X[0].astype(factors.dtype)
+    if (unknown := np.flatnonzero(~np.isfinite(origin))).size:
+        first = X[np.isfinite(X[:, unknown]).argmax(axis=0), unknown]
+        origin[unknown] = np.where(np.isfinite(first), first, 0)
+    F, p = np.ascontiguousarray(factors.T), X.shape[1]
+    products, squares, gaps = np.zeros((len(F), p)), np.zeros(p), _Gaps.none(len(F), p)
+    for rows, at in cached_tiles(X.shape):
+        D = np.array(X[rows, at], F.dtype, order="C")
+        D -= origin[at]
+        part = F[:, rows] @ D
+        if not np.isfinite(part[0]).all():
+            endless, unknown = np.isinf(D), ~np.isfinite(D)
+            found = endless.any(axis=0) & (gaps.infinite[at] < 0)
+            gaps.infinite[at][found] = rows.start + endless[:, found].argmax(axis=0)
+            gaps.number[at] += unknown.sum(axis=0)
+            gaps.factors[:, at] += F[:, rows] @ unknown
+            D[unknown] = 0
+            part = F[:, rows] @ D
+        products[:, at] += part
+        squares[at] += F[0, rows] @ np.square(D, out=D)
+    return _Sums(origin.astype(np.float64), products, squares), gaps
+
+
+def _sparse_sums(X: Sparse, factors: np.ndarray) -> tuple[_Sums, _Gaps]:
+    (n, p), D = X.shape, X.data.astype(np.float64)
+    origin, gaps, known = np.zeros(p), _Gaps.none(factors.shape[1], p), np.isfinite(D)
+    counts = np.diff(X.indptr) if X.format == "csc" else np.bincount(X.indices, minlength=p)
+    if (counts == n).any():  # the other columns hold a zero, which serves as their origin
+        columns = columns_of(X)
+        origin[columns[known]] = D[known]
+        origin[counts < n] = 0
+        D -= origin[columns]
+    if not known.all():
+        rows, columns = (index[~known] for index in X.tocoo(copy=False).coords)
+        endless = np.flatnonzero(np.isinf(D[~known]))[::-1]  # backwards, so that a column's first is written last
+        gaps.infinite[columns[endless]] = rows[endless]
+        gaps.number[:] = np.bincount(columns, minlength=p)
+        gaps.factors[:] = (with_values(X, ~known).T @ factors).T
+        D[~known] = 0
+    products = np.ascontiguousarray((with_values(X, D).T @ factors).T)
+    return _Sums(origin, products, with_values(X, np.square(D, out=D)).T @ factors[:, 0]), gaps
+
+
+def _pattern(head: Block) -> np.ndarray:
+    if not isinstance(head, np.ndarray):
+        pattern, filled = np.zeros(head.shape[1]), np.unique(columns_of(head))
+        pattern[filled] = _pattern(head[:, filled].toarray())
+        return pattern
+    steps = (head[1:] > head[:-1]).view(np.int8) - (head[1:] < head[:-1])
+    return 3.0 ** np.arange(len(steps)) @ steps
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -100,7 +165,7 @@ def merge_moments(a: Moments, b: Moments) -> Moments:
 
 def signatures(moments: Moments) -> np.ndarray:
     """Return, with shape (1 + N_PROBES, p), numbers that a column shares with its affine copies alone."""
-    probed = moments.probed / np.sqrt(np.where(moments.squares > 0, moments.squares, 1))
+    probed = moments.probed[:N_PROBES] / np.sqrt(np.where(moments.squares > 0, moments.squares, 1))
     return np.vstack([moments.pattern, probed]) * np.where(probed[0] < 0, -1, 1)
 
 
@@ -160,3 +225,14 @@ class Scaling(NamedTuple):
             if self.bound is not None:
                 np.clip(Z[run], -self.bound, self.bound, out=Z[run])
         return Z
+
+    def apply_to_sparse(self, X: Sparse) -> Shifted:
+        """Return the same scores without filling in the zeros."""
+
+        def scores(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            own = self.take(columns)
+            values = (values - own.mean) / own.scale
+            values[np.isnan(values)] = 0
+            return values if own.bound is None else np.clip(values, -own.bound, own.bound)
+
+        return Shifted.of(X, scores)

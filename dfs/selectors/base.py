@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from dfs import __version__
 from dfs.data.dataset import Dataset
 from dfs.data.targets import Target
-from dfs.engine.cost import Stage, after_copying, describe, slab_pass
+from dfs.engine.cost import Stage, after_copying, describe, table_bytes, table_pass
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
 from dfs.engine.placement import copying, place, workers_for
@@ -140,7 +140,7 @@ class Selector(SelectorMixin, EngineEstimator):
             stages = self._checked_stages(executor, data)
             if self._wants_auto and not self._finds_size:
                 stages.append(_folds_stage(stages, is_copied=copying(executor, data.source) is not None))
-        return describe(stages, data.source.shape[0] * data.source.shape[1] * data.source.dtype.itemsize)
+        return describe(stages, table_bytes(data.source))
 
     @property
     def _wants_auto(self) -> bool:
@@ -182,7 +182,7 @@ class Selector(SelectorMixin, EngineEstimator):
                 f"{type(self).__name__} cannot {wanted}. Use RandomCCASelector, SLCCASelector or FTestSelector."
             )
         source = data.source
-        statistics = slab_pass("column statistics", source.shape, source.dtype.itemsize, workers_for(executor, source))
+        statistics = table_pass("column statistics", source, workers_for(executor, source))
         copy = copying(executor, source)
         stages = after_copying(copy, [statistics, *self._stages(executor, data)])
         largest = max(stages, key=lambda stage: stage.memory)

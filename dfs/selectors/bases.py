@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfs.data.dataset import RowData
 from dfs.data.source import Piece
 from dfs.errors import DfsError
 from dfs.numerics.geometry import Index, pick
@@ -33,9 +34,14 @@ class Bases(NamedTuple):
 
 def fitted_rows(job: Job) -> Bases:
     """Return the job's targets, conditioned on its included columns and covariates."""
-    weights = job.data.weights
-    given = target_basis(job.given(), weights)
-    targets = target_basis(job.data.target.matrix(), weights, given)
+    return bases_of(job.data, job.given())
+
+
+def bases_of(data: RowData, given: np.ndarray) -> Bases:
+    """Return the targets, conditioned on the ``given`` columns."""
+    weights = data.weights
+    given = target_basis(given, weights)
+    targets = target_basis(data.target.matrix(), weights, given)
     if not targets.shape[1]:
         raise DfsError(
             "The columns in include or covariates already determine the target, which leaves nothing to rank the "

@@ -6,24 +6,30 @@ from typing import Any
 import numpy as np
 
 from dfs.data.dataset import Dataset
-from dfs.engine.cost import Stage, slab_pass
+from dfs.engine.cost import Stage, table_pass
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
-from dfs.engine.table import cross_products
+from dfs.engine.table import Table, cross_products, measure
 from dfs.numerics.relevance import f_statistics
 from dfs.parameters import Columns, Folder, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
-from dfs.selectors.bases import fitted_rows
+from dfs.selectors.bases import Bases, bases_of, fitted_rows
 from dfs.selectors.features.kernel import beta_evidence
-from dfs.selectors.job import Job, Ranking
+from dfs.selectors.job import Job, Ranking, Wishes
+
+
+def _vectors(bases: Bases) -> np.ndarray:
+    return np.hstack([bases.given, bases.targets]) * (1 if bases.root is None else bases.root[:, None])
 
 
 def f_scores(job: Job) -> np.ndarray:
     """Return the F statistic of what each of the job's columns adds to those that are included."""
-    root, given, targets = fitted_rows(job)
-    vectors = np.hstack([given, targets]) * (1 if root is None else root[:, None])
-    cross = cross_products(job.executor, job.table, job.columns, vectors)
+    _, given, targets = bases = fitted_rows(job)
+    if job.table.products is None:
+        cross = cross_products(job.executor, job.table, job.columns, _vectors(bases))
+    else:
+        cross = job.table.products[job.columns]
     n_rows = len(targets) if job.data.weights is None else job.data.weights.sum()
     scores = f_statistics(cross, n_rows, given.shape[1])
     if job.evidence is None:
@@ -76,9 +82,20 @@ class FTestSelector(WeightedSelector):
         self.storage_options = storage_options
         self.verbose = verbose
 
+    def _takes_one_read(self, data: Dataset, wishes: Wishes) -> bool:
+        """Return whether the vectors and the columns are known before the table is read."""
+        return not (wishes.included.size or wishes.together or data.schema.levels)
+
+    def _measure(self, executor: Executor, data: Dataset, wishes: Wishes) -> Table:
+        if not self._takes_one_read(data, wishes):
+            return super()._measure(executor, data, wishes)
+        given = np.empty((data.source.shape[0], 0)) if data.covariates is None else data.covariates.matrix()
+        return measure(executor, data.source, data.weights, data.schema.names, vectors=_vectors(bases_of(data, given)))
+
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
-        source = data.source
-        return [slab_pass("cross products", source.shape, source.dtype.itemsize + 8, workers_for(executor, source))]
+        if self._takes_one_read(data, self._wishes(data)):
+            return []
+        return [table_pass("cross products", data.source, workers_for(executor, data.source), bytes_per_value=8)]
 
     def _rank(self, job: Job) -> Ranking:
         return Ranking(f_scores(job))

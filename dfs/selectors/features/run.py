@@ -176,7 +176,7 @@ def _extended(job: Job, source: Source, origins: np.ndarray, evidence: np.ndarra
     table, added = job.table, measure(job.executor, source, job.data.weights)
     names = ("mean", "spread", "missing", "scale", "signature")
     statistics = {name: np.hstack([getattr(table, name), getattr(added, name)]) for name in names}
-    table = Table(_Beside(table.source, added.source), **statistics)
+    table = Table(_Beside(table.source, added.source), **statistics, products=None, evidence=None)
     new, is_included = np.arange(job.table.shape[1], table.shape[1]), np.isin(origins, job.included)
     earlier = np.full(job.table.shape[1], np.nan) if job.evidence is None else job.evidence
     return replace(
