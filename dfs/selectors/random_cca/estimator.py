@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
+from dfs.engine.table import Table
 from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
-from dfs.selectors.job import Job, Ranking, scores_from_order
+from dfs.selectors.job import Job, Ranking, Wishes, scores_from_order
+from dfs.selectors.random_cca.first_round import measure_for_screening
 from dfs.selectors.random_cca.plan import Plan, make_plan
 from dfs.selectors.random_cca.run import rank_columns
 
@@ -112,8 +116,13 @@ class RandomCCASelector(WeightedSelector):
         self.verbose = verbose
 
     def _plan(self, executor: Executor, data: Dataset, n_columns: int) -> Plan:
-        source, n_vectors = data.source, self._count_vectors(data)
-        return make_plan((source.shape[0], n_columns), source.dtype.itemsize, n_vectors, workers_for(executor, source))
+        return make_plan(data.source, n_columns, self._count_vectors(data), workers_for(executor, data.source))
+
+    def _measure(self, executor: Executor, data: Dataset, wishes: Wishes) -> Table:
+        if data.schema.levels or wishes.together:  # the columns to screen are yet to be made
+            return super()._measure(executor, data, wishes)
+        excluded = np.union1d(wishes.excluded, [*data.schema.passed_over]).astype(np.intp)
+        return measure_for_screening(executor, data, wishes.included, excluded)
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
         return self._plan(executor, data, data.source.shape[1]).stages

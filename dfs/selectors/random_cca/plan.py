@@ -2,35 +2,37 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dfs.engine.cost import Stage, Workers
-from dfs.numerics.geometry import SLAB, STRIP, Index, Shape, spans
+from dfs.data.grid import is_sparse, slabs_of
+from dfs.data.source import Source
+from dfs.engine.blocks import copying_slabs
+from dfs.engine.cost import Stage, Workers, table_pass_memory
+from dfs.numerics.geometry import SLAB, STRIP, Shape, spans
+from dfs.numerics.sparse import is_sparse_enough
 
 TILE_ROWS, TILE_COLUMNS = 512, 1024
+SURVIVORS = 8192  # the most columns that go on from the first round
 FINALISTS = 2048  # the most columns that go on from screening; their Gram matrix fits any task
 SAMPLE_ROWS = 8192  # the most rows on which the finalists' kernels are fitted
-WIDEST_STRIP = 640  # of survivors
 SUMMED_AT_ONCE = 16  # the most slabs that a task sums before it sends its Gram matrix
-_SCREENING_CUT = 8
+_PILOT_COLUMNS, _MOST_PILOT_STRIPS = 512, 8
+_LEAST_ROWS_FOR_PAIRS = 1000  # on fewer, only a pair that all but determines the target stands out among millions
+_SUMMED_VALUES, _SUMMED_ROWS = 2**21, 2**19  # the most in a task, of a sparse table
 _HALVE_ABOVE, _KEEP, _LAST = 600, 0.75, 8
 _SECONDS_PER_FINALIST = 25e-6  # in one round
 _OVERHEAD = 30 * 2**20
 
 
 class Screening(NamedTuple):
-    """A screening round, and how its survivors are then copied to the workers. That never changes the result.
+    """The way from the first round to the finalists. How the survivors are copied never changes the result."""
 
-    From a store they are gathered into the next round's "slabs"; after the last round, into "shares" that only spread
-    the reading. From blocks that workers hold, they are gathered as "strips", so that no whole block need travel.
-    """
-
-    n_columns: int
-    keeps: int
-    gather: Literal["slabs", "shares", "strips"] | None
-    n_blocks: int  # per slab of rows; of strips, if the survivors are spread evenly
+    n_survivors: int
+    n_paired: int  # the best survivors, of which every pair is tried
+    n_copying: int  # the tasks that copy the survivors to the workers, if they are spread evenly; or 0
+    n_shares: int | None  # as `copy_columns` takes it
 
 
 class Refining(NamedTuple):
@@ -44,40 +46,46 @@ class Refining(NamedTuple):
 class Plan(NamedTuple):
     """The rounds of a run, which both the run and the dry run follow."""
 
-    screening: list[Screening]
+    screening: Screening | None
     n_finalists: int
     refining: list[Refining]  # spread over tasks
     closing: list[Refining]  # too short to be worth a round trip each, so one task runs them all
     stages: list[Stage]
 
 
-def make_plan(shape: Shape, itemsize: int, n_vectors: int, workers: Workers) -> Plan:
-    """Plan the ranking of a table. ``n_vectors`` counts the targets and the columns that are forced in."""
-    (n, p), c = shape, n_vectors
-    rows, n_row_slabs, sample = min(n, SLAB), len(spans(n)), min(n, SAMPLE_ROWS)
-    screening, stages = [], []
-    passes = 1  # over the input, by any stage before the first gather
+def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers) -> Plan:
+    """Plan the ranking of some columns. ``n_vectors`` counts the targets, the covariates and the forced columns."""
+    (n, p), c = (source.shape[0], n_columns), n_vectors
+    rows, sample, screening, stages = min(n, SLAB), min(n, SAMPLE_ROWS), None, []
+    passes = 1  # over the input, by a stage that reads the finalists
 
     def raw(width: int) -> int:
         """Return the bytes of a slab, beside the blocks that it is made of if those were gathered or sent."""
-        return _OVERHEAD + rows * width * itemsize * (1 if workers.streams and passes else 2)
+        return _OVERHEAD + rows * width * source.dtype.itemsize * (1 if workers.streams and passes else 2)
 
-    if p <= FINALISTS and n_row_slabs > 1:
-        stages.append(Stage("find outliers", 1, rows / n, raw(p) + 4 * rows * p))
-    while p > FINALISTS:
-        screening.append(step := _screening(n, p, workers))
-        width = min(p, p // count_column_slabs(p) + WIDEST_STRIP)
-        memory = raw(width) + 4 * rows * width + 48 * (width + rows) * c
-        stages.append(
-            Stage(f"screen {p:,} columns", workers.count_tasks(count_column_slabs(p), n_row_slabs), passes, memory)
-        )
-        if step.gather:
-            stages.append(Stage("gather", n_row_slabs * step.n_blocks, passes, raw(width)))
+    if p > SURVIVORS:
+        stages.append(_pilot_stage(source, p, c, workers))
+    if p > FINALISTS:
+        screening = _screening(source, p, workers)
+        if screening.n_copying:
+            copied = table_pass_memory(slabs_of(source), source.dtype.itemsize) if is_sparse(source) else raw(SLAB)
+            stages.append(Stage("gather", screening.n_copying, 1, min(copied, raw(p))))
             passes, workers = 0, workers.on_copy
-        p = step.keeps
+        m, p = screening.n_survivors, FINALISTS
+        if n > SLAB:
+            n_blocks = len(spans(m)) * (1 if is_sparse(source) else SLAB // STRIP)
+            stages.append(Stage("sample rows", n_blocks, passes * rows / n, raw(STRIP)))
+        width = math.ceil(m / count_column_slabs(m) / STRIP) * STRIP
+        memory = _OVERHEAD + rows * width * (2 * source.dtype.itemsize + 4) + 48 * (width + rows) * c
+        stages.append(Stage(f"screen {m:,} columns", count_column_slabs(m), 0, memory))
+        if count := len(pair_parts(screening.n_paired)):
+            stages.append(Stage(f"pair {screening.n_paired:,} columns", count * (count + 3) // 2, 0, raw(FINALISTS)))
+    elif n > SLAB:
+        stages.append(Stage("find outliers", 1, rows / n, raw(p) + 4 * rows * p))
 
+    n_row_slabs = len(summed_rows((n, p), source.n_stored and source.n_stored * p // source.shape[1]))
     batch = workers.batch(n_row_slabs, SUMMED_AT_ONCE)
-    n_grams = min(2 * n_row_slabs - 1, 2 + batch.bit_length())
+    n_grams = min(2 * n_row_slabs - 1, 2 + batch.bit_length()) + 4 * is_sparse(source)
     memory = raw(p) + 8 * rows * p + 4 * p * (p + c) * n_grams
     stages.append(Stage("sum the finalists", math.ceil(n_row_slabs / batch), passes, memory))
 
@@ -89,17 +97,26 @@ def make_plan(shape: Shape, itemsize: int, n_vectors: int, workers: Workers) -> 
     return Plan(screening, p, refining, rounds[len(refining) :], stages)
 
 
-def _screening(n: int, p: int, workers: Workers) -> Screening:
-    """Keep an eighth of the columns, and fewer as rows beyond a slab add evidence."""
-    keeps = max(FINALISTS, p * min(n, SLAB) // (n * _SCREENING_CUT))
-    if not workers.streams:
-        n_slabs = count_column_slabs(p)
-        return Screening(p, keeps, "strips", n_slabs * math.ceil(keeps / n_slabs / WIDEST_STRIP))
-    if keeps > FINALISTS:
-        return Screening(p, keeps, "slabs", count_column_slabs(keeps))
-    # The finalists' sums have one task for each slab of rows, which may be too few to do the reading.
-    n_shares = min(math.ceil(p / (_SCREENING_CUT * SLAB)), 3 * workers.n_threads // len(spans(n)), keeps)
-    return Screening(p, keeps, "shares" if n_shares > 1 else None, n_shares)
+def _pilot_stage(source: Source, p: int, n_vectors: int, workers: Workers) -> Stage:
+    """Return the cost of copying the pilot columns, and of three passes over the copy."""
+    n_rows, on_copy = source.shape[0], workers.on_copy
+    n_slabs = len(copying_slabs(source).rows)
+    n_sums = math.ceil(n_slabs / on_copy.batch(n_slabs, SUMMED_AT_ONCE))
+    n_tasks = n_slabs + on_copy.count_tasks(1, n_slabs) + n_sums + on_copy.count_tasks(n_slabs)
+    memory = _OVERHEAD + min(n_rows, SLAB) * 16 * (_PILOT_COLUMNS + n_vectors)
+    return Stage("find common factors", n_tasks, _count_pilot_strips(p) * STRIP / p, memory)
+
+
+def _screening(source: Source, p: int, workers: Workers) -> Screening:
+    n, slabs = source.shape[0], copying_slabs(source)
+    n_paired = 0 if n < _LEAST_ROWS_FOR_PAIRS else p if p <= SURVIVORS else FINALISTS
+    if p <= SURVIVORS and n > SLAB:  # the copy would be the whole of a tall table
+        return Screening(p, n_paired, 0, None)
+    n_shares = None
+    if workers.streams and not is_sparse(source):
+        n_shares = max(2, min(math.ceil(p / (8 * SLAB)), 512 // len(slabs.rows)))
+    n_survivors = min(p, SURVIVORS if n <= SLAB else SURVIVORS // 2)  # more rows make the first round surer
+    return Screening(n_survivors, n_paired, len(slabs.rows) * (n_shares or len(slabs.columns)), n_shares)
 
 
 def _refining(p: int) -> Iterator[Refining]:
@@ -110,7 +127,7 @@ def _refining(p: int) -> Iterator[Refining]:
 
 
 def count_column_slabs(n_columns: int) -> int:
-    """Return the number of slabs that a screening round deals its columns into."""
+    """Return the number of slabs that the kernel round deals its columns into."""
     return max(2, math.ceil(n_columns / SLAB))
 
 
@@ -124,42 +141,44 @@ def deal(rng: np.random.Generator, count: int, most: int) -> list[np.ndarray]:
     return [np.sort(part) for part in np.array_split(rng.permutation(count), -(-count // most))]
 
 
-def row_slabs(rng: np.random.Generator, n_rows: int) -> list[Index]:
-    """Deal the strips of rows into slabs, so that a table sorted by class still gives mixed ones."""
-    if n_rows <= SLAB:
-        return [range(n_rows)]
-    dealt = np.array_split(np.argsort(rng.permutation(math.ceil(n_rows / STRIP))), len(spans(n_rows)))
-    slabs = ((STRIP * np.sort(strips)[:, None] + np.arange(STRIP)).ravel() for strips in dealt)
-    return [rows[rows < n_rows] for rows in slabs]
+def mixed_rows(rng: np.random.Generator, n_rows: int) -> np.ndarray:
+    """Return a slab's height of a tall table's rows: a strip from each part, in case they are sorted by class."""
+    parts = np.array_split(np.arange(n_rows // STRIP), SLAB // STRIP)
+    return (STRIP * np.array([rng.choice(part) for part in parts])[:, None] + np.arange(STRIP)).ravel()
 
 
-def grouped(labels: np.ndarray) -> list[np.ndarray]:
-    """Return the sorted positions of each label that occurs, in the labels' order."""
-    # NumPy sorts small integers by radix, many times faster.
-    order = np.argsort(labels.astype(np.min_scalar_type(labels.max())), kind="stable")
-    counts = np.bincount(labels)
-    return np.split(order, np.cumsum(counts[counts > 0])[:-1])
+def column_slabs(rng: np.random.Generator, n_columns: int) -> list[np.ndarray]:
+    """Deal the strips of columns at random into the kernel round's slabs."""
+    strips = np.array_split(rng.permutation(math.ceil(n_columns / STRIP)), count_column_slabs(n_columns))
+    slabs = ((STRIP * np.sort(some)[:, None] + np.arange(STRIP)).ravel() for some in strips)
+    return [columns[columns < n_columns] for columns in slabs]
 
 
-def column_slabs(rng: np.random.Generator, strips: np.ndarray) -> list[np.ndarray]:
-    """Deal columns into slabs of whole strips, given each column's strip."""
-    widths = np.bincount(strips)
-    order, middles = rng.permutation(np.flatnonzero(widths)), np.zeros(len(widths))
-    middles[order] = np.cumsum(widths[order]) - widths[order] / 2
-    return grouped((middles * count_column_slabs(len(strips)) / len(strips)).astype(np.int64)[strips])
+def _count_pilot_strips(n_columns: int) -> int:
+    return min(math.ceil(n_columns / (64 * STRIP)), _MOST_PILOT_STRIPS)  # so that they add little to the reading
 
 
-def surviving_strips(slabs: list[np.ndarray], kept: np.ndarray) -> np.ndarray:
-    """Return the next round's strip of each ``kept`` column: the survivors of one slab, split if they are many."""
-    order = np.concatenate(slabs)
-    places = np.flatnonzero(np.isin(order, kept, kind="table"))
-    slab = np.searchsorted(np.cumsum(list(map(len, slabs))), places, side="right")
-    is_first = (np.arange(len(slab)) - np.searchsorted(slab, slab)) % WIDEST_STRIP == 0
-    return np.cumsum(is_first)[np.argsort(order[places])]
+def pilot_columns(columns: np.ndarray) -> np.ndarray:
+    """Return those in which to look for common factors: from a few strips, or none if all survive the first round."""
+    if len(columns) <= SURVIVORS:
+        return columns[:0]
+    count = _count_pilot_strips(len(columns))
+    starts = (2 * np.arange(count) + 1) * (len(columns) // STRIP) // (2 * count) * STRIP
+    return columns[(starts[:, None] + np.arange(STRIP)).ravel()[::count]]
 
 
-def gathered_blocks(step: Screening, strips: np.ndarray, next_slabs: list[np.ndarray]) -> list[np.ndarray]:
-    """Return the survivors that each task of the round's gather copies."""
-    if step.gather == "slabs":
-        return next_slabs
-    return grouped(strips) if step.gather == "strips" else np.array_split(np.arange(len(strips)), step.n_blocks)
+def count_pair_rows(n_rows: int) -> int:
+    """Return the number of rows on which pairs are tried."""
+    return n_rows // 4
+
+
+def pair_parts(n_columns: int) -> list[range]:
+    """Cut the columns that are paired into parts, of which each two make a task."""
+    return spans(n_columns, FINALISTS)
+
+
+def summed_rows(shape: Shape, n_stored: int | None) -> list[range]:
+    """Return the rows that each task of the finalists' sums takes."""
+    if not n_stored or not is_sparse_enough(n_stored, shape):
+        return spans(shape[0])
+    return spans(shape[0], int(np.clip(shape[0] * _SUMMED_VALUES // n_stored, SLAB, _SUMMED_ROWS)))

@@ -1,0 +1,82 @@
+"""The first round: one thin product of every column with a few contrasts, taken in the statistics' own read."""
+
+import numpy as np
+
+from dfs.data.dataset import Dataset
+from dfs.data.source import Source
+from dfs.engine.blocks import copy_columns
+from dfs.engine.executor import Executor
+from dfs.engine.placement import place
+from dfs.engine.table import Table, measure, project
+from dfs.numerics import blas
+from dfs.numerics.clipping import LIMIT, Clipping
+from dfs.numerics.moments import Scaling
+from dfs.numerics.relevance import target_basis
+from dfs.numerics.trends import Contrasts
+from dfs.selectors.random_cca import plan as planning
+from dfs.selectors.random_cca.kernel import Rows
+from dfs.selectors.random_cca.rounds import Known, known_rows
+from dfs.selectors.random_cca.sums import sum_products
+
+_ABOVE_CHANCE = 2  # a factor's variance, over the most that independent columns would show
+
+
+def measure_for_screening(executor: Executor, data: Dataset, included: np.ndarray, excluded: np.ndarray) -> Table:
+    """Return the table with its statistics and, if it is wide enough to be screened, its `Table.evidence`."""
+    source, names = place(executor, data.source), data.schema.names
+    is_free = np.ones(source.shape[1], bool)
+    is_free[included] = is_free[excluded] = False
+    contrasts = None
+    if is_free.sum() > planning.FINALISTS:
+        forced = np.empty((source.shape[0], 0))
+        if included.size:
+            table = measure(executor, source.view(columns=included), data.weights, _names(data, included))
+            forced = table.fetch(executor, np.arange(len(included)))
+        contrasts = contrasts_for(executor, data, source, np.flatnonzero(is_free), known_rows(data, forced))
+    return measure(executor, source, data.weights, names, contrasts=contrasts)
+
+
+def _names(data: Dataset, columns: np.ndarray) -> np.ndarray | None:
+    return None if data.schema.names is None else data.schema.names[columns]
+
+
+def contrasts_for(executor: Executor, data: Dataset, source: Source, columns: np.ndarray, known: Known) -> Contrasts:
+    """Return the vectors by which the first round judges these ``columns`` of a placed source."""
+    (Q, F, w), root = known.rows, np.sqrt(known.rows.w.astype(np.float64))[:, None]
+    weights, n_rows = np.square(root[:, 0]), len(w)
+    given = np.hstack([root / np.linalg.norm(root), _basis(np.hstack([known.covariates, F]), weights)])
+    targets = _basis(Q, weights, given)
+    parts = [targets]
+    if (pilot := planning.pilot_columns(columns)).size and targets.size:
+        scaled = [(each * n_rows**0.5 / root).astype(np.float32) for each in (targets, given[:, 1:])]
+        fitted = _common_part(executor, data, source, pilot, Known(Rows(scaled[0], F[:, :0], w), scaled[1]))
+        adjusted = targets - fitted * root / n_rows**0.5
+        parts.append(adjusted - given @ (given.T @ adjusted))
+    if data.target.classes is None:  # a class's size says no more than the class
+        sizes = np.linalg.norm(targets / root, axis=1, keepdims=True)
+        parts.append(_basis(sizes, weights, np.hstack([given, targets])))
+    judged = np.hstack(parts) * root
+    judged /= np.maximum(np.linalg.norm(judged, axis=0), 1e-30) / n_rows**0.5
+    n_targets = targets.shape[1]
+    return Contrasts(np.hstack([given * root, judged]), given.shape[1], n_targets, n_targets if pilot.size else 0)
+
+
+def _basis(values: np.ndarray, weights: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
+    return target_basis(values.astype(np.float64), weights, given) if values.size else values
+
+
+def _common_part(executor: Executor, data: Dataset, source: Source, pilot: np.ndarray, known: Known) -> np.ndarray:
+    """Return the part of the targets that the table's common factors explain, as the pilot columns show them.
+
+    A factor such as speaker or batch makes every column correlate with the targets, and so hides those that matter.
+    """
+    copy = copy_columns(executor, source, pilot, 1)
+    table = measure(executor, copy, data.weights, _names(data, pilot))
+    n_rows, reach = table.shape[0], LIMIT * table.spread
+    rule = Clipping(table.mean - reach, table.mean + reach, table.mean, table.scale)
+    sums = executor.get(sum_products(executor, table, known, rule, np.arange(0)))
+    on_given, on_targets = np.split(sums.cross / n_rows, [1 + known.covariates.shape[1]], axis=1)
+    variances, axes = np.linalg.eigh(blas.symmetric(sums.gram) / n_rows - on_given @ on_given.T)
+    is_factor = variances > _ABOVE_CHANCE * (1 + (len(pilot) / n_rows) ** 0.5) ** 2
+    W = axes[:, is_factor] @ (axes[:, is_factor].T @ on_targets / variances[is_factor, None])
+    return project(executor, table.source, Scaling(table.mean, table.scale, LIMIT), W)

@@ -1,0 +1,185 @@
+"""Choose the finalists: by the first round's evidence, by kernel CCA on random tiles, and by products of pairs."""
+
+from functools import reduce
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
+
+import numpy as np
+
+from dfs.data.grid import is_sparse
+from dfs.engine.blocks import copy_blocks, copy_columns
+from dfs.engine.executor import Executor, add
+from dfs.engine.table import Table
+from dfs.numerics.clipping import Clipping
+from dfs.numerics.geometry import SLAB, STRIP, as_slice, batches, best_first, spans
+from dfs.numerics.trends import Evidence
+from dfs.selectors.random_cca import kernel
+from dfs.selectors.random_cca import plan as planning
+from dfs.selectors.random_cca.kernel import Kernel, Rows
+from dfs.selectors.random_cca.rounds import Cell, Known, cell_of
+
+_KERNELS = (Kernel(sharpness=0.5, ridge=0.1, share=1),)
+_MINOR_SHARE = 1 / 16  # of the places, for each kind of evidence that only a few columns can have
+_PAIR_LIMIT = 2.0  # standard deviations; bounded factors keep two rare columns from scoring by one shared row
+
+
+class Screened(NamedTuple):
+    """The outcome of screening. Columns are counted among those that entered it."""
+
+    table: Table  # of the finalists
+    finalists: np.ndarray
+    carried: np.ndarray  # their saliencies
+    rule: Clipping | None  # for their sums, if those take several slabs
+    dropped: np.ndarray  # best first
+
+
+class Judged(NamedTuple):
+    """What the kernel round says of a slab's columns."""
+
+    saliency: np.ndarray
+    rule: Clipping
+
+
+class Paired(NamedTuple):
+    """For each column of two sets, its largest score in a pair with one of the other set."""
+
+    first: np.ndarray
+    second: np.ndarray
+
+
+def screen(
+    executor: Executor,
+    plan: planning.Screening,
+    table: Table,
+    evidence: Evidence,
+    known: Known,
+    rng: np.random.Generator,
+) -> Screened:
+    """Return the finalists among the table's columns, given the first round's evidence."""
+    places = _places(
+        (evidence.linear, 1), (evidence.adjusted, 1), (evidence.curved, _MINOR_SHARE), (evidence.scatter, _MINOR_SHARE)
+    )
+    order = best_first(-places)
+    survivors, dropped = np.sort(order[: plan.n_survivors]), order[plan.n_survivors :]
+    table = _survivors(executor, plan, table, survivors)
+    sample, sampled = _sample(executor, table, known, rng)
+
+    saliency, rule = _kernel_round(executor, sample, sampled, rng)
+    # The first round saw every row, so it counts for more where the kernels saw only some.
+    rankings = [(saliency, 1), (-places[survivors], table.shape[0] / sample.shape[0] / 4)]
+    nonlinear = _if_sure(evidence.curved[survivors], len(places))
+    if plan.n_paired:
+        paired = np.sort(best_first(-places[survivors])[: plan.n_paired])
+        strength = np.full(len(survivors), -np.inf)
+        strength[paired] = _pair_round(executor, sample.select(paired), sampled, rng)
+        rankings.append((strength, _MINOR_SHARE))
+        nonlinear = np.maximum(nonlinear, _if_sure(strength, len(paired) ** 2 // 2))
+    # Among thousands of columns a kernel barely sees an effect that is mainly nonlinear, so it is vouched for.
+    linear = np.maximum(evidence.linear, evidence.adjusted)[survivors]
+    share = np.where(nonlinear > np.maximum(linear, 0), np.minimum(nonlinear / max(linear.max(), 1), 1) ** 2, 0)
+    saliency = np.where(share > 0, np.maximum(saliency, share * saliency.max()), saliency)
+    order = best_first(-_places(*rankings))
+    kept = np.sort(order[: planning.FINALISTS])
+    return Screened(
+        table.select(kept),
+        survivors[kept],
+        saliency[kept],
+        Clipping(*(vector[kept] for vector in rule)) if table.shape[0] > SLAB else None,
+        np.concatenate([survivors[order[planning.FINALISTS :]], dropped]),
+    )
+
+
+def _places(*rankings: tuple[np.ndarray, float]) -> np.ndarray:
+    """Merge rankings, given as scores and shares. A column's place is the least of its ranks over their shares."""
+    count = len(rankings[0][0])
+    places = np.full(count, np.inf)
+    for scores, share in rankings:
+        judged = np.flatnonzero(scores > -np.inf)
+        order = judged[best_first(scores[judged])] if judged.size else judged
+        places[order] = np.minimum(places[order], np.arange(1, len(order) + 1) / share)
+    return places
+
+
+def _if_sure(scores: np.ndarray, n_tests: int) -> np.ndarray:
+    """Return the normal scores that are well beyond the largest of so many by chance, and 0 for the others."""
+    return np.where(scores > 1 + np.sqrt(2 * np.log(n_tests)), scores, 0)
+
+
+def _survivors(executor: Executor, plan: planning.Screening, table: Table, columns: np.ndarray) -> Table:
+    if not plan.n_copying:
+        return table.select(columns)
+    return table.select(columns).over(copy_columns(executor, table.source, columns, plan.n_shares))
+
+
+def _sample(executor: Executor, table: Table, known: Known, rng: np.random.Generator) -> tuple[Table, Known]:
+    """Return a slab's height of rows."""
+    if table.shape[0] <= SLAB:
+        return table, known
+    rows = planning.mixed_rows(rng, table.shape[0])
+    strips = [rows] if is_sparse(table.source) else batches(rows, STRIP)
+    return table.over(copy_blocks(executor, table.source, strips, spans(table.shape[1]))), known.take(rows)
+
+
+def _kernel_round(executor: Executor, table: Table, known: Known, rng: np.random.Generator) -> Judged:
+    parts = planning.column_slabs(rng, table.shape[1])
+    seed = int(rng.integers(2**63))
+    tasks = [(cell_of(table.select(part), known), (seed, i)) for i, part in enumerate(parts)]
+    results = list(executor.map(f"screen {table.shape[1]} columns", _judge_slab, tasks))
+    back = np.argsort(np.concatenate(parts))
+    saliency = np.concatenate([found.saliency for found in results])[back]
+    return Judged(saliency, Clipping(*np.hstack([found.rule for found in results])[:, back]))
+
+
+def _judge_slab(cell: Cell, seed: tuple[int, ...]) -> Judged:
+    """Cut a slab into random tiles, and pool their saliencies."""
+    rng, (Z, rule) = np.random.default_rng(seed), cell.clipped()
+    Q, F, w = cell.known.rows
+    Z = kernel.partial_out(cell.known.without_covariates(Z), F, w)
+    rows = Rows(kernel.partial_out(Q.copy(), F, w), F, w)
+    bands = planning.deal(rng, len(Z), planning.TILE_ROWS)
+    tilings = [planning.deal(rng, Z.shape[1], planning.TILE_COLUMNS) for _ in bands]
+    saliencies = (
+        kernel.band_saliency(Z[band], rows.take(band), _KERNELS, tiles)
+        for band, tiles in zip(bands, tilings, strict=True)
+    )
+    total = reduce(add, saliencies)
+    # An irrelevant column's level depends on its slab, and over many rows would outweigh faint effects.
+    return Judged(total._replace(rest=total.rest - np.median(total.rest)).pooled(len(bands)), rule)
+
+
+def _pair_round(executor: Executor, table: Table, known: Known, rng: np.random.Generator) -> np.ndarray:
+    """Return each column's largest correlation of the target with its product with another, as a normal score."""
+    Q, _, w = known.rows
+    target, shuffled = w * (Q @ rng.standard_normal(Q.shape[1])), rng.permutation(len(Q))
+    # The rows with the most extreme targets hold most of the evidence.
+    by_target, count = shuffled[np.argsort(target[shuffled], kind="stable")], planning.count_pair_rows(len(Q)) // 2
+    rows = np.sort(np.concatenate([by_target[:count], by_target[-count:]]))
+    target = target[rows] - target[rows].mean()
+    target = (target / max(np.linalg.norm(target), 1e-30)).astype(np.float32)
+
+    parts = planning.pair_parts(table.shape[1])
+    cells = [(cell_of(table.select(np.asarray(part)), known, rows),) for part in parts]
+    held = list(executor.hold("read extreme rows", _factors, cells))
+    pairs = list(combinations_with_replacement(range(len(parts)), 2))
+    results = executor.map("pair columns", _pair_scores, [(held[i], held[j], target, i == j) for i, j in pairs])
+    strength = np.zeros(table.shape[1])
+    for pair, found in zip(pairs, results, strict=True):
+        for i, scores in zip(pair, found, strict=True):
+            np.maximum(part := strength[as_slice(parts[i])], scores, out=part)
+    # Products of correlated columns vary more than normal scores do, which the typical column shows.
+    return strength / max(1, np.median(strength) / np.sqrt(2 * np.log(len(strength))))
+
+
+def _factors(cell: Cell) -> np.ndarray:
+    return np.clip(cell.clipped()[0], -_PAIR_LIMIT, _PAIR_LIMIT)
+
+
+def _pair_scores(A: np.ndarray, B: np.ndarray, target: np.ndarray, is_same: bool) -> Paired:
+    found, weighted = Paired(np.zeros(A.shape[1]), np.zeros(B.shape[1])), A * target[:, None]
+    for i, j in product(range(0, A.shape[1], STRIP), range(0, B.shape[1], STRIP)):
+        if not is_same or i <= j:
+            a, b = slice(i, i + STRIP), slice(j, j + STRIP)
+            scores = np.abs(weighted[:, a].T @ B[:, b])
+            np.maximum(found.first[a], scores.max(axis=1), out=found.first[a])
+            np.maximum(found.second[b], scores.max(axis=0), out=found.second[b])
+    return found
