@@ -2,18 +2,24 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import dfs
 from dfs.cli.inputs import input_options, open_input
-from dfs.cli.running import run_options, settings_option
+from dfs.cli.running import jobs_option, memory_option, run_options, settings_option
 from dfs.errors import DfsError, some_of, without_credentials
 from dfs.scoring.names import LEARNERS, METRICS
 from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 
+if TYPE_CHECKING:
+    from dfs.evaluation.results import Evaluation
+    from dfs.store.contents import Contents
+
+_ROLES = ("recordings", "split", "rank_by", "order", "sample_weight")  # columns that only this command names
+_READING = ("transpose", "sample_ids", "header", "key", "encoding", "decimal", "storage_options")
 _PRIVATE = ("storage_options", "scheduler", "scratch")  # they may hold secrets, and change no result
 
 
@@ -37,8 +43,16 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 )
 @settings_option
 @click.option("--sizes", metavar="N,N,...", callback=_sizes, help="Numbers of features to try. By default up to 1,000.")
-@click.option("--learner", type=click.Choice(LEARNERS), default="svm", show_default=True)
-@click.option("--metric", type=click.Choice(sum(METRICS.values(), ())), help="By default uar or rmse.")
+@click.option("--learner", type=click.Choice(LEARNERS), help="By default svm, or cox for survival.")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help=f"One of {', '.join(sum(METRICS.values(), ()))}, or a scikit-learn scorer. By default uar, rmse or c_index.",
+)
+@click.option("--positive", metavar="CLASS", help="Of two classes, the one to detect. By default the later by name.")
+@click.option("--no-groups", is_flag=True, help="Split by rows although they share a subject.")
+@click.option("--order", metavar="COL", help="The rows' times. No fold learns from rows later than it predicts.")
+@click.option("--weights", "sample_weight", metavar="COL", help="The rows' weights, for rankings, learners and scores.")
 @click.option("--folds", "cv", type=click.IntRange(2), default=5, show_default=True, help="Of cross-validation.")
 @click.option("--test", metavar="INPUT", help="Score on this, in place of cross-validation.")
 @click.option("--dev", metavar="INPUT", help="Choose the size and the learner's setting on this.")
@@ -51,7 +65,11 @@ def _sizes(ctx: click.Context, param: click.Parameter, text: str | None) -> list
 @click.option("--max-rows", type=click.IntRange(10), help="Learners sample larger tables. For svm, 25,000 by default.")
 @click.option("--report", metavar="FILE", help="Write a self-contained HTML page.")
 @click.option("--json", "json_file", metavar="FILE", help="Write every figure as JSON.")
+@click.option("--predict", metavar="INPUT", help="Rows without labels, for the recommended model to predict.")
+@click.option("-o", "--output", metavar="FILE", help="Where the predictions go, as CSV.")
 @run_options
+@jobs_option
+@memory_option
 @input_options
 def evaluate(
     paths: tuple[str, ...],
@@ -61,40 +79,98 @@ def evaluate(
     dev: str | None,
     report: str | None,
     json_file: str | None,
+    predict: str | None,
+    output: str | None,
+    no_groups: bool,
     scratch: str | None,
     seed: int,
     options: dict[str, Any],
     **parameters: Any,
 ) -> None:
     """Find how many features to keep, and how well they predict unseen rows."""
-    from dfs.store.outputs import check_writable
-
     storage_options = options.get("storage_options")
     held_out = {role: path for role, path in (("dev", dev), ("test", test)) if path is not None}
-    if report and json_file and os.path.realpath(report) == os.path.realpath(json_file):
-        raise DfsError("--report and --json name the same file. Give each its own.")
-    for output in (report, json_file):
-        check_writable(output, [*paths, *held_out.values(), options.get("labels", "")], storage_options)
-    tables: dict[str, Any] = {}
-    for role, files in {"X": paths, **{role: (path,) for role, path in held_out.items()}}.items():
-        is_ranked = role == "X" or (role == "dev" and parameters["refit"])
-        named = {name: parameters[name] for name in ("recordings", "split", "rank_by")[: 2 + is_ranked]}
-        tables[role] = open_input(files, options, scratch=scratch, **named)
+    if (predict is None) != (output is None):
+        raise DfsError("--predict and -o go together. Name the rows to predict, and the file for their predictions.")
+    if no_groups and "groups" in options:
+        raise DfsError("--groups and --no-groups contradict each other. Give one.")
+    inputs = [*paths, *held_out.values(), predict or "", options.get("labels", "")]
+    _check_outputs({"--report": report, "--json": json_file, "-o": output}, inputs, storage_options)
+    selectors = _selectors(methods or (DEFAULT_METHOD,), settings, seed)
+
+    columns = {role: name for role in _ROLES if (name := parameters.pop(role)) is not None}
+    options = options | {"scratch": scratch} | ({"groups": False} if no_groups else {})
+    train = open_input(paths, options, **columns)
+    tables = {role: _open_held_out(path, train, options, columns) for role, path in held_out.items()}
     result = dfs.evaluate(
-        **tables,
-        methods=_selectors(methods or (DEFAULT_METHOD,), settings, seed),
+        train,
+        dev=tables.get("dev"),
+        test=tables.get("test"),
+        groups=False if no_groups else None,
+        methods=selectors,
+        keep=options.get("keep"),
         task=options.get("task", "auto"),
+        storage_options=storage_options,
         random_state=seed,
         verbose=True,
         **parameters,
     )
-    result.settings["inputs"] = {}  # the command names them, whereas a file's store was temporary
+    names = {"train": ", ".join(paths), **held_out}
+    result.settings["inputs"] = {role: without_credentials(name) for role, name in names.items()}
     result.settings["command"] = shlex.join(map(without_credentials, _command(click.get_current_context())))
     if json_file:
         result.write_json(json_file, storage_options)
     if report:
         result.write_report(report, storage_options)
     click.echo(result)
+    if predict and output:
+        _write_predictions(result, train, predict, output, options)
+
+
+def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str], storage_options: Any) -> None:
+    from dfs.store.outputs import check_writable
+
+    seen: dict[str, str] = {}
+    for option, path in outputs.items():
+        if path and (other := seen.setdefault(os.path.realpath(path), option)) != option:
+            raise DfsError(f"{other} and {option} name the same file. Give each its own.")
+        check_writable(path, inputs, storage_options)
+
+
+def _open_held_out(path: str, train: "Contents", options: dict[str, Any], columns: dict[str, Any]) -> "Contents":
+    """Open a development or test table with the training table's features and roles."""
+    from dfs.evaluation.tables import with_optional
+
+    optional = ["rank_by"]  # which only ranking needs
+    if "groups" not in options:  # the training table chose its own, or has none
+        columns = columns | {"groups": train.groups_name if "groups" in train.roles else False}
+        optional += ["groups"] * ("groups" in train.roles)
+    return with_optional(lambda named: open_input([path], options, like=train.schema, **named), columns, optional)
+
+
+def _write_predictions(
+    result: "Evaluation", train: "Contents", path: str, output: str, options: dict[str, Any]
+) -> None:
+    from dfs.evaluation.tables import with_optional
+    from dfs.store.locations import Location
+    from dfs.store.outputs import atomic_output
+    from dfs.store.spreadsheet import separator_of, text_cell
+
+    inputs, storage_options = result.model.recipe.inputs, options.get("storage_options")
+    reading = {name: options[name] for name in (*_READING, "scratch") if name in options}
+    reading |= {"like": inputs.schema if inputs.is_named and len(inputs.columns) else train.schema}
+    reading |= {"covariates": train.roles.get("covariates"), "groups": False, "need_target": False}
+    # Covariates and recordings may come from the file of labels, and a file without recordings is not pooled.
+    wanted = {"labels": options.get("labels"), "recordings": train.roles.get("recordings", [None])[0]}
+    wanted = {name: value for name, value in wanted.items() if value is not None}
+    table = with_optional(lambda named: open_input([path], reading, **named), wanted, list(wanted))
+    frame = result.model.predictions(table).reset_index()
+
+    separator = separator_of(Location.of(output, storage_options))
+    with atomic_output(output, storage_options=storage_options) as file:
+        for line in (frame.columns, *frame.astype(object).itertuples(index=False)):
+            file.write(separator.join(text_cell(cell) if isinstance(cell, str) else str(cell) for cell in line) + "\n")
+    click.echo(f"Wrote {len(frame):,} predictions to {without_credentials(output)}.", err=True)
 
 
 def _selectors(methods: Sequence[str], settings: dict[str, Any], seed: int) -> dict[str, Any]:

@@ -2,26 +2,31 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from dfs.data.targets import TASKS, Target
+from dfs.data.targets import TASKS
+from dfs.engine.limits import Memory
 from dfs.engine.session import open_executor
 from dfs.errors import without_credentials
-from dfs.evaluation.all_features import obstacle
-from dfs.evaluation.comparison import ALL_FEATURES, Comparison
+from dfs.evaluation.adapters import make_metric
+from dfs.evaluation.all_features import obstacle, usable_columns
+from dfs.evaluation.comparison import Comparison
+from dfs.evaluation.joining import make_study
 from dfs.evaluation.learners import Grid, make_learner
+from dfs.evaluation.model import Recipe, SelectedModel, fitted_model
+from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, Outcome
 from dfs.evaluation.protocols import make_protocol
 from dfs.evaluation.results import Evaluation
 from dfs.evaluation.screening import screened
 from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
-from dfs.evaluation.study import DEV, TEST, TRAIN, open_study
-from dfs.parameters import Scheduler, check_choice, check_count
-from dfs.scoring.curves import affordable, size_grid
-from dfs.scoring.names import METRICS
+from dfs.evaluation.study import DEV, TEST, TRAIN
+from dfs.evaluation.tables import open_tables
+from dfs.parameters import Columns, Scheduler, check_choice, check_count
+from dfs.scoring.curves import count_affordable, encoded_width, size_grid
+from dfs.scoring.learners import Learner
 from dfs.selectors.registry import DEFAULT_METHOD
 
 logger = logging.getLogger(__name__)
@@ -33,10 +38,15 @@ def evaluate(
     *,
     methods: Any = DEFAULT_METHOD,
     groups: Any = None,
+    order: Any = None,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    keep: Columns = None,
     sizes: Iterable[int] | int | None = None,
-    learner: Any = "svm",
+    learner: Any = None,
     learner_grid: Grid | None = None,
-    metric: str | None = None,
+    metric: Any = None,
+    positive: Any = None,
     cv: Any = 5,
     test: Any = None,
     dev: Any = None,
@@ -49,34 +59,52 @@ def evaluate(
     max_rows: int | None = None,
     task: str = "auto",
     scheduler: Scheduler = None,
+    n_jobs: int | None = None,
+    memory: Memory = None,
     random_state: int | None = 0,
     storage_options: Mapping[str, Any] | None = None,
     verbose: bool = False,
 ) -> Evaluation:
     """Find how many features to keep, and how well they predict rows that had no part in any choice.
 
-    Scaling, imputation, ranking and tuning see training rows only, and copies of a row count once. ``y``, ``groups``,
-    ``split``, ``rank_by`` and ``recordings`` each take one value per row, or the name of a column of ``X``.
+    Scaling, imputation, ranking and tuning see training rows only, and copies of a row count once. Whatever describes
+    the rows, such as ``y`` and ``groups``, takes one value per row, or the name of a column of ``X``.
 
     Parameters
     ----------
     X : array, frame, sparse matrix, Dask collection, zarr array, store or file, of shape (n_samples, n_features)
     y : array-like or str, optional
-        What to predict. Defaults to the store's or file's target. Rows without a value are left out.
+        What to predict: classes, quantities, or survival as in scikit-survival. Defaults to the store's or file's
+        target. Rows without a value are left out.
     methods : str, selector, list of these, or dict of these by name, default="random-cca"
-        The first is the one whose size is recommended.
-    groups : array-like or str, optional
-        Speakers, subjects or batches, which no fold splits. Defaults to a store's.
+        Selectors of dfs or of scikit-learn. The first is the one whose features are recommended.
+    groups : array-like, str or False, optional
+        Speakers, subjects or batches, which no fold splits. Defaults to a store's, or to a column by which rows plainly
+        share a subject. False splits by rows all the same.
+    order : array-like or str, optional
+        Numbers or dates. No fold, inner ones included, learns from rows later than those it predicts.
+    covariates : array-like, frame or names, optional
+        They enter every model and every ranking, are never counted, and are a baseline by themselves.
+    sample_weight : array-like or str, optional
+        For rankings, learners and scores.
+    keep : names or indices, optional
+        Columns to rank although they look like identifiers.
     sizes : iterable of int, optional
         The numbers of features to try. By default 1, 2, 5, 10, ... up to 1,000.
-    learner : {"svm", "elm", "elm-linear", "trees", "msklpda-knn", "msklpda-ridge"} or estimator, default="svm"
-        It is given standardised features without missing values.
+    learner : {"svm", "cox", "elm", "elm-linear", "trees", "msklpda-knn", "msklpda-ridge"} or estimator, optional
+        By default "svm", or "cox" for survival. An estimator that takes missing values and categories gets them as
+        they are, and any other gets standardised numbers.
     learner_grid : dict of lists, optional
         The learner's settings to tune, as for `GridSearchCV`.
-    metric : {"uar", "accuracy", "rmse", "mae", "r2"}, optional
-        What sizes and settings are chosen by. By default UAR, RMSE, or R^2 for several targets.
+    metric : str or scorer, optional
+        What sizes and settings are chosen by: "uar", "accuracy", "auc", "average_precision" or "log_loss"; "rmse",
+        "mae" or "r2"; "c_index"; or a scikit-learn scorer or its name. By default the first for the task, or R^2 for
+        several targets.
+    positive : label, optional
+        Of two classes, the one to detect, for average precision and scorers given by name. By default the later in
+        sorted order, as in scikit-learn.
     cv : int or splitter, default=5
-    test, dev : table, tuple (X, y), or dict with "X" and any of "y", "groups", "rank_by", "recordings", optional
+    test, dev : table, tuple (X, y), or dict with "X" and any of "y", "groups", "covariates" and so on, optional
         With ``test``, scores come from it. Size and setting are chosen on ``dev``, or else by folds of ``X``.
     split : array-like or str, optional
         "train", "dev" or "test" for each row of ``X``, in place of ``test`` and ``dev``.
@@ -89,17 +117,17 @@ def evaluate(
     recordings : array-like or str, optional
         Predictions are pooled for each recording, by majority or mean, before they are scored.
     baselines : bool, default=True
-        Whether to add the F test and all features.
+        Whether to add the F test, all features, and the covariates or included features alone.
     max_rows : int, optional
         Learners use a random sample of any larger table: by default 25,000 rows, 5,000 for "elm" and 2,000 for
         MS-KLPDA. Rankings always use every training row.
     task : {"auto", "classification", "regression"}, default="auto"
-    scheduler : str or Client, optional
+    scheduler, n_jobs, memory
         As for the selectors.
     random_state : int or None, default=0
         Seeds the folds, and every selector and learner that has no seed of its own. None draws a seed.
     storage_options : dict, optional
-        Passed to fsspec for URLs.
+        Passed to fsspec for URLs, those of selectors' checkpoints too.
     verbose : bool, default=False
         Whether to show progress.
 
@@ -109,61 +137,99 @@ def evaluate(
     """
     seed = int(np.random.default_rng().integers(2**31)) if random_state is None else random_state
     seed = check_count("random_state", seed, least=0) % 2**32
-    selectors = make_selectors(methods, baselines, seed)
+    selectors = make_selectors(methods, baselines, seed, storage_options)
     given_task = None if check_choice("task", task or "auto", *TASKS) == "auto" else task
     tables = {TRAIN: X} | {role: table for role, table in ((DEV, dev), (TEST, test)) if table is not None}
-    wanted = {"y": y, "groups": groups, "rank_by": rank_by, "recordings": recordings, "split": split}
+    wanted = {"y": y, "groups": groups, "order": order, "covariates": covariates, "sample_weight": sample_weight}
+    wanted |= {"rank_by": rank_by, "recordings": recordings, "split": split}
 
-    with ExitStack() as cleanup:
-        study = open_study(tables, wanted, given_task, refit, storage_options)
-        target, n_features = study.data.target, study.data.source.shape[1]
-        metric = _checked_metric(metric, target)
-        model = make_learner(learner, learner_grid, target, seed)
-        max_rows = model.max_rows if max_rows is None else check_count("max_rows", max_rows, least=10)
-        grid = size_grid(n_features) if sizes is None else checked_sizes(sizes, n_features)
+    opened = open_tables(
+        tables, wanted, refit, task=given_task, keep=keep, storage_options=storage_options, scheduler=scheduler
+    )
+    study = make_study(opened, refit, positive)
+    n_features = len(usable_columns(study.data))
+    measure = make_metric(metric, study.data.target)
+    model = make_learner(learner, learner_grid, study.data, seed)
+    most_rows = model.max_rows if max_rows is None else check_count("max_rows", max_rows, least=10)
+    grid = size_grid(n_features) if sizes is None else checked_sizes(sizes, n_features)
 
-        executor = cleanup.enter_context(open_executor(scheduler))
+    with open_executor(scheduler, n_jobs=n_jobs, memory=memory) as executor:
         study = screened(executor, study, shared_groups)
-        protocol = make_protocol(study, cv, refit, max_rows, seed)
-        logger.info(f"Evaluating {target.task} on {len(study.roles):,} rows by {protocol.description}.")
-
-        comparison = Comparison(executor, study, protocol, model, metric, verbose)
-        n_rows, notes = comparison.n_learned_rows, list(study.notes)
+        protocol = make_protocol(study, cv, refit, most_rows, seed)
+        logger.info(f"Evaluating {study.data.target.task} on {len(study.roles):,} rows by {protocol.description}.")
+        comparison, notes = Comparison(executor, study, protocol, model, measure, verbose), list(study.notes)
         if sizes is not None:  # sizes that were asked for are refused rather than dropped
-            affordable(executor, model, n_rows, grid[-1:])
-        if (fitting := affordable(executor, model, n_rows, grid)) != grid:
-            notes.append(f"Sizes above {fitting[-1]:,} were not tried: they need more memory than a task has.")
+            count_affordable(executor, study.data, model, comparison.n_learned_rows, grid[-1:])
+        fitting = grid[: count_affordable(executor, study.data, model, comparison.n_learned_rows, grid)]
         outcomes = {name: comparison.of_selector(name, selector, fitting) for name, selector in selectors.items()}
-        if baselines and (reason := obstacle(executor, model, n_rows, n_features)):
-            notes.append(f"The baseline of all features is left out: {reason}. A smaller max_rows may allow it.")
-        elif baselines:
-            outcomes[ALL_FEATURES] = comparison.of_all_features()
+        first = next(iter(outcomes.values()))
+        notes += _untried(first, grid, fitting)
+        if baselines:
+            outcomes |= _baselines(comparison, first, fitting[-1], notes)
+        if not protocol.sampled.all():
+            notes.append(
+                f"Learners were trained and scored on a random {protocol.sampled.sum():,} of the {len(study.roles):,} "
+                "rows (max_rows). Rankings used every training row."
+            )
+        recommended = _recommended(comparison, first, max_rows is None and model.max_rows == Learner.max_rows, notes)
 
-    if not protocol.sampled.all():
-        notes.append(
-            f"Learners were trained and scored on a random {protocol.sampled.sum():,} of the {len(study.roles):,} "
-            "rows (max_rows). Rankings used every training row."
-        )
     paths = {role: table for role, table in tables.items() if isinstance(table, str | os.PathLike)}
     settings = {
         "inputs": {role: without_credentials(os.fspath(path)) for role, path in paths.items()},
         **{role: v if isinstance(v, str) else "given as values" for role, v in wanted.items() if v is not None},
+        **({"groups": "none"} if groups is False else {}),
+        **study.column_names,
         "protocol": protocol.description,
+        "holds_for": protocol.holds_for,
         "cv": cv if isinstance(cv, int) else public_text(cv),
         "methods": {name: call_of(selector) for name, selector in selectors.items()},
         "sizes": fitting,
         "learner": without_credentials(model.name),
         "learner_grid": [as_arguments(setting) for setting in model.settings if setting],
-        "metric": metric,
-        "max_rows": max_rows,
+        "metric": measure.name,
+        "max_rows": most_rows,
         "seed": seed,
         "versions": versions(),
     }
-    return Evaluation.of(comparison, outcomes, settings, notes)
+    return Evaluation.of(comparison, outcomes, model=recommended, evidence=None, settings=settings, notes=notes)
 
 
-def _checked_metric(metric: str | None, target: Target) -> str:
-    if metric is not None:
-        return check_choice(f"metric, for {target.task},", metric, *METRICS[target.task])
-    # R^2 has no unit, so a target of large values cannot outweigh the others.
-    return "r2" if target.classes is None and target.n_columns > 1 else METRICS[target.task][0]
+def _untried(outcome: Outcome, grid: Sequence[int], fitting: Sequence[int]) -> list[str]:
+    assert outcome.ranking is not None
+    largest = outcome.curve[-1].size
+    if fitting == grid and largest >= outcome.ranking.usable(grid)[-1]:
+        return []
+    return [f"Sizes above {largest:,} were not tried: they need more memory than a task has."]
+
+
+def _baselines(comparison: Comparison, first: Outcome, largest_size: int, notes: list[str]) -> dict[str, Outcome]:
+    """Score what needs no ranking: what is in every model, and all features."""
+    data, ranking, outcomes = comparison.study.data, first.ranking, {}
+    columns = usable_columns(data)
+    if data.covariates is not None:
+        outcomes[COVARIATES_ALONE] = comparison.of_columns(COVARIATES_ALONE, columns[:0], 0)
+    if ranking is not None and (size := ranking.n_included):
+        outcomes[INCLUDED_ALONE] = comparison.of_columns(INCLUDED_ALONE, ranking.top(size), size)
+    if reason := obstacle(comparison.executor, data, comparison.learner, comparison.n_learned_rows, largest_size):
+        notes.append(f"The baseline of all features is left out: {reason}. A smaller max_rows may allow it.")
+    else:
+        outcomes[ALL_FEATURES] = comparison.of_columns(ALL_FEATURES, columns, len(columns), are_all=True)
+    return outcomes
+
+
+def _recommended(comparison: Comparison, outcome: Outcome, wants_all_rows: bool, notes: list[str]) -> SelectedModel:
+    """Fit the recommendation: on all training rows, unless they were limited or do not fit a task."""
+    executor, data, learner, protocol = (
+        comparison.executor,
+        comparison.study.data,
+        comparison.learner,
+        comparison.protocol,
+    )
+    assert outcome.columns is not None
+    rows = protocol.final
+    fits = learner.memory(len(rows), encoded_width(data, len(outcome.columns))) <= executor.task_memory
+    if not (wants_all_rows and fits) and not protocol.sampled[rows].all():
+        rows = rows[protocol.sampled[rows]]
+        notes.append(f"The model is fitted on a sample of {len(rows):,} of the {len(protocol.final):,} training rows.")
+    recipe = Recipe.of(data, outcome.columns, learner, outcome.setting_number, outcome.decision)
+    return fitted_model(executor, recipe, data, rows)

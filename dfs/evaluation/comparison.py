@@ -1,52 +1,51 @@
 """Run a protocol for one method: predict, choose on tuning rows, and score on test rows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import mode
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from tqdm import tqdm
 
 from dfs.engine.executor import Executor
 from dfs.evaluation.all_features import predict_all
-from dfs.evaluation.protocols import Protocol, key_of
+from dfs.evaluation.outcome import Outcome, Point, nogueira_index
+from dfs.evaluation.protocols import Protocol, Round, key_of
 from dfs.evaluation.study import Study
-from dfs.scoring.curves import Trial, most_rows, predict_sizes, tune, within_one_error
+from dfs.scoring.choice import fewest_as_good, tune
+from dfs.scoring.curves import Trial, count_affordable, most_rows, predict_sizes
 from dfs.scoring.folds import Split
 from dfs.scoring.learners import Learner
-from dfs.scoring.metrics import Estimate, Scorer
+from dfs.scoring.metrics import BY_NAME, Metric
 from dfs.scoring.names import METRICS
-from dfs.scoring.rankings import Selection, rank_each
+from dfs.scoring.predictions import Decision, Predictions, decided
+from dfs.scoring.rankings import Ranker, Selection, rank_each
+from dfs.scoring.scorer import CROSSED_VARIANCE, Estimate, Scorer
 
-ALL_FEATURES = "all features"
-
-
-@dataclass(frozen=True)
-class Point:
-    """One size on a method's curve."""
-
-    size: int
-    scores: dict[str, Estimate]
-    tuning: float | None  # in a hold-out protocol, the score on the rows that chose: optimistic
-    stability: float = np.nan
+_BySizeAndSetting = list[list[Predictions]]
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """What one method achieves when it chooses its own size and setting."""
+class _Candidates(NamedTuple):
+    """A method's sets of columns, for any training rows."""
 
-    size: int
-    setting: dict[str, Any]
-    scores: dict[str, Estimate]
-    recalls: dict[int, Estimate]
-    predicted: np.ndarray
-    round_sizes: list[int]  # the size that each round chose, and was scored at
-    curve: list[Point]
-    columns: np.ndarray | None = None  # the recommended features, best first
-    selections: list[np.ndarray] = field(default_factory=list)  # those of each resample
-    stability: float = np.nan
+    selection: Callable[[np.ndarray], Selection]
+    sizes: Sequence[int]  # to choose among, unless the method has a size of its own, which then comes last
+    predict: Callable[[Sequence[Trial]], Iterable[_BySizeAndSetting]]
+
+    def sizes_for(self, train: np.ndarray) -> list[int]:
+        own_size = self.selection(train).own_size
+        return [*self.sizes] if own_size is None else [*self.sizes, own_size]
+
+
+class _Choices(NamedTuple):
+    """What a round's tuning rows chose. Each list has an entry for every size."""
+
+    settings: list[int]
+    decisions: list[Decision | None]
+    scores: list[float | None]
+    size: int  # its position
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,129 +56,145 @@ class Comparison:
     study: Study
     protocol: Protocol
     learner: Learner
-    metric: str
+    metric: Metric
     verbose: bool
 
-    @property
+    @cached_property
     def n_learned_rows(self) -> int:
         """The most rows that a learner's task holds."""
         return most_rows([fit.within(self.protocol.sampled) for fit in self.protocol.fits()])
 
-    def test_scorer(self) -> Scorer:
-        return self._scorer([round_.test for round_ in self.protocol.rounds])
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Scores the test rows of all rounds."""
+        protocol = self.protocol
+        inflation = 1.0 if protocol.is_holdout or protocol.in_time_order else CROSSED_VARIANCE
+        return self.study.scorer(np.concatenate([r.test.held for r in protocol.rounds]), protocol.sampled, inflation)
 
-    def of_selector(self, name: str, selector: Any, sizes: Sequence[int]) -> Outcome:
+    def of_selector(self, name: str, ranker: Ranker, sizes: Sequence[int]) -> Outcome:
         """Rank each set of training rows once, and score every size."""
-        protocol, fits, n_features = self.protocol, self.protocol.fits(), self.study.data.source.shape[1]
-        needed = {key_of(rows): rows for rows in (protocol.final, *(fit.train for fit in fits), *protocol.resamples)}
-        rankings = rank_each(selector, self.executor, self.study.ranked, list(needed.values()), sizes[-1])
+        protocol, data = self.protocol, self.study.data
+        row_sets = (protocol.final, *(fit.train for fit in protocol.fits()), *protocol.resamples)
+        needed = {key_of(rows): rows for rows in row_sets}
+        rankings = rank_each(ranker, self.executor, self.study.ranked, list(needed.values()), sizes[-1])
         ranked = dict(zip(needed, self._progress(rankings, f"{name}: ranking", len(needed)), strict=True))
         final, resampled = ranked[key_of(protocol.final)], [ranked[key_of(rows)] for rows in protocol.resamples]
-        sizes, finds_size = final.usable(sizes), final.own_size is not None
+        sizes = final.usable(sizes)
+        if data.covariates is not None and not final.n_included:
+            sizes.insert(0, 0)
+        widest = [max(selection.width(size) for selection in ranked.values()) for size in sizes]
+        sizes = sizes[: count_affordable(self.executor, data, self.learner, self.n_learned_rows, widest)]
+        outcome = self._judge(name, protocol, _Candidates(lambda rows: ranked[key_of(rows)], sizes, self._predict))
 
-        def sizes_of(train: np.ndarray) -> list[int]:
-            return [*sizes, ranked[key_of(train)].own_size or 1] if finds_size else list(sizes)
+        def stability(selections: Sequence[np.ndarray]) -> float:
+            return nogueira_index(selections, data.source.shape[1] - len(data.schema.passed_over))
 
-        trials = [
-            Trial(fit.within(protocol.sampled), ranked[key_of(fit.train)].columns, sizes_of(fit.train)) for fit in fits
-        ]
-        predictions = predict_sizes(self.executor, self.study.data, self.learner, trials)
-        outcome = self._judge(name, protocol, predictions, sizes_of, finds_size)
-
-        def top(selection: Selection) -> np.ndarray:
-            return selection.columns[: selection.own_size if finds_size else outcome.size]
-
-        selections = [top(selection) for selection in resampled]
+        selections = [each.top(outcome.size if each.own_size is None else each.own_size) for each in resampled]
         curve = [
-            replace(point, stability=nogueira_index([each.columns[: point.size] for each in resampled], n_features))
+            replace(point, stability=stability([each.top(point.size) for each in resampled]))
             for point in outcome.curve[: len(sizes)]
         ]
-        stability = nogueira_index(selections, n_features)
-        return replace(outcome, curve=curve, columns=top(final), selections=selections, stability=stability)
+        return replace(outcome, curve=curve, ranking=final, selections=selections, stability=stability(selections))
 
-    def of_all_features(self) -> Outcome:
-        """Score the learner without selection."""
-        protocol = self.protocol if len(self.learner.settings) > 1 else self.protocol.untuned()
-        splits = [fit.within(protocol.sampled) for fit in protocol.fits()]
-        predictions = predict_all(self.executor, self.study.data, self.learner, splits, most_rows(splits))
-        return self._judge(ALL_FEATURES, protocol, predictions, lambda _: [self.study.data.source.shape[1]], True)
+    def of_columns(self, name: str, columns: np.ndarray, size: int, are_all: bool = False) -> Outcome:
+        """Score the learner on columns that no ranking chose, which count as ``size`` features."""
+
+        def predict_with_all(trials: Sequence[Trial]) -> Iterable[_BySizeAndSetting]:
+            return predict_all(self.executor, self.study.data, self.learner, trials, self.n_learned_rows)
+
+        has_choice = len(self.learner.settings) > 1 or self.study.data.target.classes is not None
+        selection = Selection(columns, size, 0, np.full(size, len(columns)))
+        candidates = _Candidates(lambda _: selection, [], predict_with_all if are_all else self._predict)
+        return self._judge(name, self.protocol if has_choice else self.protocol.untuned(), candidates)
+
+    def _predict(self, trials: Sequence[Trial]) -> Iterable[_BySizeAndSetting]:
+        return predict_sizes(self.executor, self.study.data, self.learner, trials)
 
     def _progress(self, items: Iterable[Any], name: str, total: int) -> Iterable[Any]:
         return tqdm(items, name, total, leave=False, unit="fold", disable=None if self.verbose else True)
 
-    def _scorer(self, splits: Sequence[Split]) -> Scorer:
-        return self.study.scorer(np.concatenate([split.held for split in splits]), self.protocol.sampled)
+    def _trial(self, candidates: _Candidates, split: Split, settings: Sequence[int] | None = None) -> Trial:
+        selection = candidates.selection(split.train)
+        widths = [selection.width(size) for size in candidates.sizes_for(split.train)]
+        return Trial(split.within(self.protocol.sampled), selection.columns, widths, settings)
 
-    def _judge(
-        self,
-        name: str,
-        protocol: Protocol,
-        predictions: Iterable[np.ndarray],
-        sizes_of: Callable[[np.ndarray], list[int]],
-        keeps_last: bool,
-    ) -> Outcome:
-        """Turn each fit's predictions into an outcome. With ``keeps_last``, the last size is not up for choice."""
-        fits = protocol.fits()
-        by_fit = {
-            key_of(fit.train): (fit.within(protocol.sampled).held, predicted)
-            for fit, predicted in zip(fits, self._progress(predictions, f"{name}: learning", len(fits)), strict=True)
-        }
+    def _tuned(self, name: str, protocol: Protocol, candidates: _Candidates) -> list[_Choices]:
+        """Return each round's choices, made without its test rows."""
+        fits = protocol.tuning_fits()
+        if not fits:
+            return [_Choices([0], [None], [None], 0) for _ in protocol.rounds]
+        predictions = candidates.predict([self._trial(candidates, fit) for fit in fits])
+        results = zip(fits, self._progress(predictions, f"{name}: tuning", len(fits)), strict=True)
+        by_fit = {key_of(fit.train): (fit.held, predicted) for fit, predicted in results}
+        finds_size = candidates.selection(protocol.final).own_size is not None
 
-        def predicted_in(split: Split) -> np.ndarray:
-            held, predicted = by_fit[key_of(split.train)]
-            return predicted[:, :, np.isin(held, split.held)]
+        def predicted_in(split: Split) -> _BySizeAndSetting:
+            held, by_size = by_fit[key_of(split.train)]
+            rows = np.isin(held, split.held)
+            return [[predicted.take(rows) for predicted in by_setting] for by_setting in by_size]
 
-        tested, settings, choices = [], [], []
-        tuning: list[Estimate] = []
-        for round_ in protocol.rounds:
-            best = np.zeros(1, np.int64)
-            if round_.tuning:
-                pooled = np.concatenate([predicted_in(split) for split in round_.tuning], axis=2)
-                best, tuning = tune(self._scorer(round_.tuning), self.metric, pooled)
-            settings.append(best)
-            choices.append(-1 if keeps_last else within_one_error(self.metric, tuning))
-            tested.append(predicted_in(round_.test)[np.arange(len(best)), best])
+        return [self._choose(r, [predicted_in(split) for split in r.tuning], finds_size) for r in protocol.rounds]
 
-        scorer, sizes = self.test_scorer(), sizes_of(protocol.final)
-
-        def scores(predicted: np.ndarray) -> dict[str, Estimate]:
-            return {metric: scorer.estimate(metric, predicted) for metric in METRICS[self.study.data.target.task]}
-
-        curve = [
-            Point(size, scores(predicted), tuning[i].value if protocol.is_holdout and tuning else None)
-            for i, (size, predicted) in enumerate(zip(sizes, np.concatenate(tested, axis=1), strict=True))
-        ]
-        # Each round is scored at the size that it chose without its test rows. The size to use from now on may draw
-        # on every fold, since no figure is then reported for it.
-        honest = np.concatenate([predicted[choice] for predicted, choice in zip(tested, choices, strict=True)])
-        advice = choices[0]
-        if not (protocol.is_holdout or keeps_last):
-            advice = within_one_error(self.metric, [point.scores[self.metric] for point in curve])
-        return Outcome(
-            size=sizes[advice],
-            setting=self.learner.settings[mode(int(best[advice]) for best in settings)],
-            scores=scores(honest),
-            recalls=scorer.recalls(honest) if scorer.n_classes else {},
-            predicted=scorer.pool(honest),
-            round_sizes=[sizes_of(r.test.train)[choice] for r, choice in zip(protocol.rounds, choices, strict=True)],
-            curve=curve,
+    def _choose(self, round_: Round, by_split: list[_BySizeAndSetting], finds_size: bool) -> _Choices:
+        protocol = self.protocol
+        scorer = self.study.scorer(np.concatenate([split.held for split in round_.tuning]), protocol.tuned)
+        # Shares that differed between folds would shift each fold's probabilities against its own test rows' classes,
+        # and spoil the pooled AUC. Stratifying has used the shares already, which folds in time order must not.
+        shares = self.study.class_shares(round_.test.train if protocol.in_time_order else protocol.final)
+        tuned = []
+        for splits_of_size in zip(*by_split, strict=True):
+            by_setting = [Predictions.joined(parts) for parts in zip(*splits_of_size, strict=True)]
+            tuned.append(tune(scorer, self.metric, self.learner, by_setting, shares))
+        curve = [scorer.versions(self.metric, each.predicted) for each in tuned]
+        return _Choices(
+            settings=[each.setting for each in tuned],
+            decisions=[each.decision for each in tuned],
+            scores=[float(versions[0]) if protocol.is_holdout else None for versions in curve],
+            size=len(tuned) - 1 if finds_size else fewest_as_good(scorer, self.metric, curve),
         )
 
+    def _judge(self, name: str, protocol: Protocol, candidates: _Candidates) -> Outcome:
+        choices, scorer, metric = self._tuned(name, protocol, candidates), self.scorer, self.metric
+        rounds = list(zip(protocol.rounds, choices, strict=True))
+        trials = [self._trial(candidates, round_.test, chosen.settings) for round_, chosen in rounds]
+        predictions = self._progress(candidates.predict(trials), f"{name}: testing", len(trials))
+        tested = [
+            [decided(decision, raw) for decision, [raw] in zip(chosen.decisions, by_size, strict=True)]
+            for chosen, by_size in zip(choices, predictions, strict=True)
+        ]
+        by_size = [Predictions.joined(parts) for parts in zip(*tested, strict=True)]
+        curve = [scorer.versions(metric, predicted) for predicted in by_size]
 
-def frequencies(selections: Sequence[np.ndarray]) -> pd.Series:
-    """Return, by column, the share of the selections that hold it. Columns that none holds are left out."""
-    return pd.Series(np.concatenate([np.empty(0, np.int64), *selections])).value_counts() / len(selections)
+        # Each round is scored at the size that it chose without its test rows. The size to use from now on may draw
+        # on every fold, since no figure is then reported for it.
+        honest = Predictions.joined([each[chosen.size] for each, chosen in zip(tested, choices, strict=True)])
+        selection, advice = candidates.selection(protocol.final), choices[0].size
+        if not protocol.is_holdout and selection.own_size is None:
+            advice = fewest_as_good(scorer, metric, curve)
+        setting = mode(chosen.settings[advice] for chosen in reversed(choices))
+        like_it = next(chosen for chosen in reversed(choices) if chosen.settings[advice] == setting)
+        sizes, versions = candidates.sizes_for(protocol.final), scorer.versions(metric, honest)
+        points = [
+            Point(size, self._scores(by_size[i], curve[i]), scorer.symmetric(curve[i] - curve[advice]), tuning)
+            for i, (size, tuning) in enumerate(zip(sizes, choices[0].scores, strict=True))
+        ]
+        return Outcome(
+            size=sizes[advice],
+            setting=self.learner.settings[setting],
+            setting_number=setting,
+            decision=like_it.decisions[advice],
+            scores=self._scores(honest, versions),
+            versions=versions,
+            recalls=scorer.recalls(honest) if scorer.n_classes else {},
+            predictions=scorer.pool(honest),
+            round_sizes=[candidates.sizes_for(round_.test.train)[chosen.size] for round_, chosen in rounds],
+            curve=points,
+        )
 
-
-def nogueira_index(selections: Sequence[np.ndarray], n_features: int) -> float:
-    """Return Nogueira's stability index: 1 if the selections are the same, and about 0 if they are random.
-
-    It is ``1 - mean_f s_f^2 / (q (1 - q))``, where ``s_f^2`` is the sample variance of whether feature f is
-    selected and q the mean share of features selected. NaN for a single selection, or if all features are kept.
-    """
-    count = len(selections)
-    share = sum(map(len, selections)) / max(1, count * n_features)
-    if count < 2 or share in (0, 1):
-        return np.nan
-    chosen = frequencies(selections)
-    return float(1 - count / (count - 1) * (chosen * (1 - chosen)).sum() / n_features / (share * (1 - share)))
+    def _scores(self, predicted: Predictions, versions: np.ndarray) -> dict[str, Estimate]:
+        """Return the chosen metric, whose ``versions`` are known, and then the task's others."""
+        scores = {self.metric.name: self.scorer.estimate(self.metric, versions)}
+        for name in METRICS[self.study.data.target.task]:
+            if name not in scores:
+                scores[name] = self.scorer.estimate(BY_NAME[name], self.scorer.versions(BY_NAME[name], predicted))
+        return scores

@@ -1,6 +1,6 @@
 """The report's plots, as matplotlib functions. Each draws on ``ax``, or on a new figure, and returns the axes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import cycle
 from typing import Any
 
@@ -11,15 +11,18 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
 from dfs.errors import DfsError
-from dfs.evaluation.comparison import ALL_FEATURES
+from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, UNRANKED
 from dfs.evaluation.results import Evaluation
-from dfs.evaluation.wording import LABELS, PERCENTAGES, beats_chance
+from dfs.evaluation.wording import PERCENTAGES, beats_chance, label
+from dfs.numerics.cox import RiskSets
 from dfs.opensmile import split_name
-from dfs.scoring.metrics import LOSSES
+from dfs.scoring.metrics import LOSSES, detections
 
 _COLOURS = ("#1f63b5", "#d9730d", "#0f8f6f", "#b5489b", "#7a5cc7", "#8a6d1d")
+_RISKS = ("#1f63b5", "#66707e", "#d9730d")
 _INK, _GREY, _RULE = "#1c2430", "#66707e", "#e3e7ec"
 _SHADES = LinearSegmentedColormap.from_list("dfs", ["#f5f8fc", "#8db6e6", "#123f78"])
+_BASELINE_STYLES: dict[str, Any] = {ALL_FEATURES: "--", COVARIATES_ALONE: "-.", INCLUDED_ALONE: (0, (6, 2, 1, 2, 1, 2))}
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text may hold dollar signs
 _LONGEST_LABEL = 44
 _MOST_CLASSES, _MOST_ANNOTATED, _MOST_POINTS = 40, 14, 2000
@@ -28,7 +31,7 @@ MOST_DESCRIPTORS, _MOST_FUNCTIONALS = 25, 36
 
 def colours(result: Evaluation) -> dict[str, str]:
     """Return each method's colour."""
-    return {name: _GREY if name == ALL_FEATURES else c for name, c in zip(result.outcomes, cycle(_COLOURS))}
+    return {name: _GREY if name in UNRANKED else c for name, c in zip(result.outcomes, cycle(_COLOURS))}
 
 
 def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
@@ -44,7 +47,7 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
 
 
 def _short(labels: Iterable[Any], most: int = _LONGEST_LABEL) -> list[str]:
-    texts = ("".join(c if c.isprintable() else " " for c in str(label)) for label in labels)
+    texts = ("".join(c if c.isprintable() else " " for c in str(each)) for each in labels)
     return [text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}" for text in texts]
 
 
@@ -54,9 +57,9 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
     legend: list[tuple[Any, str]] = []
     for name, colour in colours(result).items():
         curve, is_first = table[table["method"] == name], name == result.method
-        if name == ALL_FEATURES:
-            line = ax.axhline(curve[metric].iloc[0], color=colour, linestyle="--", linewidth=1.2)
-            legend.append((line, f"all {result.counts['features']:,} features"))
+        if name in UNRANKED:
+            line = ax.axhline(curve[metric].iloc[0], color=colour, linestyle=_BASELINE_STYLES[name], linewidth=1.2)
+            legend.append((line, f"all {result.counts['features']:,} features" if name == ALL_FEATURES else name))
             continue
         style: dict[str, Any] = (
             {"lw": 2.4, "markersize": 5, "zorder": 3} if is_first else {"lw": 1.5, "markersize": 3.5}
@@ -72,8 +75,12 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
     top = ax.get_xaxis_transform()
     ax.text(result.size, 1.01, f"keep {result.size:,}", transform=top, ha="center", va="bottom", color=_COLOURS[0])
 
-    sizes = result.settings["sizes"]
-    ax.set_xscale("log" if sizes[-1] > 25 * sizes[0] or len(sizes) < 5 else "linear")
+    sizes = sorted(set(table["size"][~table["method"].isin(UNRANKED)]))
+    if not sizes[0]:  # the covariates alone
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(-0.3, 1.3 * max(1, sizes[-1]))
+    elif sizes[-1] > 25 * sizes[0] or len(sizes) < 5:
+        ax.set_xscale("log")
     if len(sizes) <= 12:
         ax.set_xticks([s for s, after in zip(sizes, [*sizes[1:], np.inf], strict=True) if after > 1.09 * s])
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -83,10 +90,15 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(
         xlabel="Number of features",
-        ylabel=f"{LABELS[metric]} on unseen rows" + ", lower is better" * (metric in LOSSES),
+        ylabel=f"{label(metric)} on unseen rows" + ", lower is better" * (metric in LOSSES),
     )
+    ax.yaxis.label.set(**_LITERAL)
     ax.grid(axis="y", color=_RULE)
-    handles, labels = zip(*legend, strict=True)
+    return _with_legend(ax, legend)
+
+
+def _with_legend(ax: Axes, entries: list[tuple[Any, str]]) -> Axes:
+    handles, labels = zip(*entries, strict=True)
     for text in ax.legend(handles, _short(labels), facecolor="white", edgecolor="none", framealpha=0.85).get_texts():
         text.set(**_LITERAL)
     return ax
@@ -104,16 +116,77 @@ def plot_features(result: Evaluation, method: str | None = None, ax: Axes | None
 
 
 def plot_predictions(result: Evaluation, method: str | None = None, ax: Axes | None = None) -> Axes:
-    """Plot the confusion matrix, or predicted against true values of the (first) target."""
+    """Plot the confusion matrix, predicted against true values of the (first) target, or survival by predicted risk."""
     ax = _axes(ax, (5.5, 5))
     ax.set(xlabel="Predicted", ylabel="True")
     if result.classes is not None:
         return _confusion(result.confusion(method), ax)
+    if result.task == "survival":
+        return _survival_by_risk(result, method, ax)
     shown = np.random.default_rng(0).permutation(len(result.truth))[:_MOST_POINTS]
-    true, predicted = result.truth[shown, 0], result.outcome(method).predicted[shown, 0]
+    true, predicted = result.truth[shown, 0], result.outcome(method).predictions.values[shown, 0]
     ax.scatter(true, predicted, s=16, color=_COLOURS[0], alpha=0.7 if len(true) < 300 else 0.35, linewidths=0)
     ax.plot(*[[true.min(), true.max()]] * 2, color=_GREY, linestyle="--", linewidth=1)
     ax.set(xlabel="True", ylabel="Predicted")
+    ax.grid(color=_RULE)
+    return ax
+
+
+def _survival_by_risk(result: Evaluation, method: str | None, ax: Axes) -> Axes:
+    """Plot the Kaplan-Meier curve of each third of the rows."""
+    by_risk, legend = np.argsort(result.outcome(method).predictions.values[:, 0], kind="stable"), []
+    for name, rows, colour in zip(("lowest", "middle", "highest"), np.array_split(by_risk, 3), _RISKS, strict=True):
+        time, weights = result.truth[rows, 0], result.weights[rows]
+        sets = RiskSets.of(time, result.truth[rows, 1], weights)
+        times, places = np.unique(time, return_inverse=True)
+        surviving = np.cumprod(1 - np.bincount(places, sets.events / sets.still_at_risk(weights)))
+        [line] = ax.step(np.append(0, times), np.append(1, surviving), where="post", color=colour, lw=1.8)
+        legend.append((line, f"{name} third of risk"))
+    ax.set(xlabel="Time", ylabel="Still without the event", xlim=(0, None), ylim=(0, 1.02))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(axis="y", color=_RULE)
+    return _with_legend(ax, legend)
+
+
+def plot_roc(result: Evaluation, ax: Axes | None = None) -> Axes:
+    """Plot, for two classes, each method's true against its false positive rate."""
+    ax, legend = _axes(ax, (5, 5)), []
+    for name, style, found, false in _thresholds(result):
+        legend.append((ax.plot(false / false[-1], found / found[-1], **style)[0], name))
+    ax.plot([0, 1], [0, 1], color=_INK, linestyle=":", linewidth=1)
+    return _with_legend(_unit_square(ax, "False positive rate", "True positive rate"), legend)
+
+
+def plot_precision_recall(result: Evaluation, ax: Axes | None = None) -> Axes:
+    """Plot, for two classes, each method's precision against its recall of the positive class."""
+    ax, legend = _axes(ax, (5, 5)), []
+    for name, style, found, false in _thresholds(result):
+        precision = found[1:] / (found + false)[1:]
+        legend.append((ax.step(found / found[-1], np.append(precision[0], precision), where="pre", **style)[0], name))
+    ax.axhline(np.average(result.truth == result.positive, weights=result.weights), color=_INK, linestyle=":", lw=1)
+    return _with_legend(_unit_square(ax, "Recall", "Precision"), legend)
+
+
+def has_two_classes(result: Evaluation) -> bool:
+    """Return whether the target has two classes, and the test rows have both."""
+    return result.classes is not None and len(result.classes) == len(np.unique(result.truth)) == 2
+
+
+def _thresholds(result: Evaluation) -> Iterator[tuple[str, dict[str, Any], np.ndarray, np.ndarray]]:
+    """Yield each method's name and line style, and its true and false positives at every threshold."""
+    if not has_two_classes(result):
+        raise DfsError("This plot is for two classes. See plot_predictions for other targets.")
+    for name, colour in colours(result).items():
+        scores, is_first = result.outcomes[name].predictions.scores[:, result.positive], name == result.method
+        found, false = detections(scores, result.truth == result.positive, result.weights[:, None])
+        style = {"color": colour, "lw": 2.2 if is_first else 1.2, "ls": _BASELINE_STYLES.get(name, "-")}
+        yield name, style | {"zorder": 2 + is_first}, found[:, 0], false[:, 0]
+
+
+def _unit_square(ax: Axes, xlabel: str, ylabel: str) -> Axes:
+    ax.set(xlabel=xlabel, ylabel=ylabel, xlim=(-0.01, 1.01), ylim=(0, 1.02))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     ax.grid(color=_RULE)
     return ax
 

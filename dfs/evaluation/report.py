@@ -7,14 +7,18 @@ from typing import Any
 
 import jinja2
 import matplotlib.style
+import numpy as np
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from dfs.evaluation import plots, wording
 from dfs.evaluation.results import Evaluation
 from dfs.evaluation.settings import as_arguments
+from dfs.scoring.metrics import merit
 
 _TOP_FEATURES = 15
+_MOST_GROUPS = 200
 _STYLE = {
     "svg.fonttype": "none",  # text stays text: searchable, and in any script that the browser has fonts for
     "svg.hashsalt": "dfs",  # the same results give the same file
@@ -35,6 +39,13 @@ def _svg(plot: Callable[..., Any], result: Evaluation, width: float, height: flo
     return Markup("<svg" + text.getvalue().partition("<svg")[2])  # matplotlib has escaped the text in it
 
 
+def _worst_first(groups: pd.DataFrame) -> list[tuple[Any, dict[str, float]]]:
+    groups = groups.dropna(axis=1, how="all")
+    if len(groups.columns) > 1:
+        groups = groups.iloc[np.argsort(merit(groups.columns[1], groups.iloc[:, 1].to_numpy()), kind="stable")]
+    return [(name, line.to_dict()) for name, line in groups.head(_MOST_GROUPS).iterrows()]
+
+
 def render(result: Evaluation) -> str:
     """Return the page."""
     environment = jinja2.Environment(
@@ -46,7 +57,9 @@ def render(result: Evaluation) -> str:
     )
     environment.filters["count"] = "{:,}".format
     n_descriptors = min(len(plots.descriptor_map(result)), plots.MOST_DESCRIPTORS)
-    side = 4.6 if result.classes is None else min(7.5, 2.6 + 0.25 * len(result.classes))  # inches
+    groups = None if result.groups is None else result.by_group()
+    has_roc = plots.has_two_classes(result)
+    side = 5.2 if result.classes is None else min(7.5, 2.6 + 0.25 * len(result.classes))  # inches
     return environment.get_template("report.html.jinja").render(
         result=result,
         outcome=result.outcome(),
@@ -58,6 +71,9 @@ def render(result: Evaluation) -> str:
         curves=_svg(plots.plot_curves, result, 9.2, 3.9),
         predictions=_svg(plots.plot_predictions, result, side + 0.4, side - 0.3),
         predictions_width=round(96 * (side + 0.4)),
+        roc=has_roc and _svg(plots.plot_roc, result, 4.5, 4),
+        precision_recall=has_roc and _svg(plots.plot_precision_recall, result, 4.5, 4),
+        groups=None if groups is None else _worst_first(groups),
         setting=as_arguments(result.outcome().setting),
         descriptors=n_descriptors and _svg(plots.plot_descriptors, result, 9.2, 1.7 + 0.19 * n_descriptors),
     )

@@ -1,4 +1,4 @@
-"""What `evaluate` returns: the figures as tables, and the ways to write them out."""
+"""What `evaluate` returns: the figures as tables, the model, and the ways to write them out."""
 
 import json
 from dataclasses import dataclass
@@ -8,75 +8,96 @@ import numpy as np
 import pandas as pd
 
 from dfs.errors import DfsError, some_of
-from dfs.evaluation.comparison import ALL_FEATURES, Comparison, Outcome, frequencies
+from dfs.evaluation.comparison import Comparison
+from dfs.evaluation.model import SelectedModel, prediction_columns
+from dfs.evaluation.outcome import Outcome, frequencies
 from dfs.evaluation.settings import public_text
 from dfs.evaluation.wording import cautions, figure, overview
-from dfs.scoring.metrics import Estimate
+from dfs.scoring.metrics import BY_NAME, Sample
+from dfs.scoring.names import METRICS
+from dfs.scoring.scorer import Estimate
 from dfs.store.locations import PathLike, StorageOptions
 from dfs.store.outputs import atomic_output
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Evaluation:
-    """The result of :func:`dfs.evaluate`. It holds no features, so it is small and can be pickled.
+    """The result of :func:`dfs.evaluate`. It holds no table of features, so it is small and can be pickled.
 
     Attributes
     ----------
     method : str
-        The first method, to which ``size`` and ``score`` refer.
+        The first method, to which ``size``, ``score`` and ``model`` refer.
     metric : str
         What sizes and settings were chosen by.
     chance : float
         The score of the best constant guess.
+    model : estimator
+        The recommended features and learner, fitted on all training rows.
+    evidence : DataFrame or None
+        The leading rows of the first method's ``summary()`` on the training rows, if it is a selector of dfs.
     notes : list of str
         What a reader of the figures should know.
+    assumptions : list of str
+        What was left out or assumed when the tables were read.
     settings : dict
         The inputs, parameters, seed and versions of the run.
     """
 
     method: str
     metric: str
+    task: str
     chance: float
     outcomes: dict[str, Outcome]
+    advantages: dict[str, Estimate]  # the first method's score less each other's, on the same rows
+    model: SelectedModel
+    evidence: pd.DataFrame | None
     classes: np.ndarray | None
+    positive: int  # of two classes, the code of the one to detect
     truth: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None
     rows: np.ndarray  # where each entry of `truth` is in its table; for a recording, its first row
     names: dict[int, str]  # of the columns that were ever recommended
     counts: dict[str, int]
     settings: dict[str, Any]
     notes: list[str]
+    assumptions: list[str]
 
     @classmethod
-    def of(
-        cls, comparison: Comparison, outcomes: dict[str, Outcome], settings: dict[str, Any], notes: list[str]
-    ) -> Self:
-        """Keep of a finished comparison what its tables need."""
-        study, scorer, all_names = comparison.study, comparison.test_scorer(), comparison.study.data.schema.names
+    def of(cls, comparison: Comparison, outcomes: dict[str, Outcome], **parts: Any) -> Self:
+        """Keep of a finished comparison what its tables need. ``parts`` are the fields that it does not know."""
+        study, scorer, data = comparison.study, comparison.scorer, comparison.study.data
         chosen = [each for o in outcomes.values() if o.columns is not None for each in (o.columns, *o.selections)]
-        names = {j: f"x{j}" if all_names is None else str(all_names[j]) for j in np.concatenate(chosen).tolist()}
-        counts = {"rows": len(study.roles), "features": study.data.source.shape[1]}
-        for name, labels in (("groups", study.data.groups), ("recordings", study.recordings)):
+        all_names, columns = data.schema.names, np.concatenate(chosen).tolist()
+        counts = {"rows": len(study.roles), "features": data.source.shape[1] - len(data.schema.passed_over)}
+        for name, labels in (("groups", data.groups), ("recordings", study.recordings)):
             counts |= {} if labels is None else {name: len(np.unique(labels))}
-        classes, rows = study.data.target.classes, study.origins[scorer.rows]
+        (method, first), *others = outcomes.items()
         result = cls(
-            next(iter(outcomes)),
-            comparison.metric,
-            scorer.chance(comparison.metric),
-            outcomes,
-            classes,
-            scorer.truth,
-            rows,
-            names,
-            counts,
-            settings,
-            notes,
+            method=method,
+            metric=comparison.metric.name,
+            task=data.target.task,
+            chance=scorer.chance(comparison.metric),
+            outcomes=outcomes,
+            advantages={name: scorer.symmetric(first.versions - other.versions) for name, other in others},
+            classes=data.target.classes,
+            positive=study.positive,
+            truth=scorer.truth,
+            weights=scorer.weights,
+            groups=None if study.group_labels is None else study.group_labels[scorer.rows],
+            rows=study.origins[scorer.rows],
+            names={j: f"x{j}" if all_names is None else str(all_names[j]) for j in columns},
+            counts=counts,
+            assumptions=list(data.notes),
+            **parts,
         )
-        notes.extend(cautions(result))
+        result.notes.extend(cautions(result))
         return result
 
     @property
     def size(self) -> int:
-        """The recommended number of features: the fewest within one standard error of the best."""
+        """The recommended number of features: the fewest that score as well as the best number, on the same rows."""
         return self.outcome().size
 
     @property
@@ -99,10 +120,23 @@ class Evaluation:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
 
     @property
+    def differences(self) -> pd.DataFrame:
+        """One row for each other method: the first method's score less its own on the same rows, with the interval."""
+        return pd.DataFrame(
+            [(each.value, each.low, each.high) for each in self.advantages.values()],
+            pd.Index(list(self.advantages), name="method"),
+            ["difference", "difference_low", "difference_high"],
+        )
+
+    @property
     def table(self) -> pd.DataFrame:
-        """One row per method and size: the curves. Hold-out protocols add ``tuning``, the development score."""
+        """One row per method and size: the curves, and each score's ``difference`` from that of the chosen size.
+
+        Hold-out protocols add ``tuning``, the development score.
+        """
         return pd.DataFrame(
             {"method": name, "size": point.size, **_columns(point.scores), "stability": point.stability}
+            | _columns({"difference": point.difference})
             | ({} if point.tuning is None else {"tuning": point.tuning})
             for name, outcome in self.outcomes.items()
             for point in outcome.curve
@@ -112,7 +146,7 @@ class Evaluation:
         """Return the recommended features, best first, with the share of folds that select each."""
         outcome = self.outcome(method)
         if outcome.columns is None:
-            raise DfsError(f"{ALL_FEATURES!r} selects nothing. Name a method that does.")
+            raise DfsError(f"{method!r} selects nothing. Name a method that does.")
         frequency = frequencies(outcome.selections).reindex(outcome.columns, fill_value=0.0).to_numpy()
         return pd.DataFrame(
             {
@@ -124,20 +158,41 @@ class Evaluation:
         )
 
     def predictions(self, method: str | None = None) -> pd.DataFrame:
-        """Return the ``true`` and ``predicted`` value of each test row or recording, by its (first) row number."""
-        columns = {}
-        for name, values in (("true", self.truth), ("predicted", self.outcome(method).predicted)):
-            if self.classes is not None:
-                columns[name] = self.classes[values]
-            else:
-                columns |= {name + f"_{i}" * (values.shape[1] > 1): each for i, each in enumerate(values.T)}
-        return pd.DataFrame(columns, pd.Index(self.rows, name="row")).sort_index()
+        """Return the ``true`` and ``predicted`` value of each test row or recording, by its (first) row number.
+
+        Each class has its probability in ``score_CLASS``. For survival, the columns are ``time``, ``event`` and the
+        ``predicted`` risk.
+        """
+        if self.classes is not None:
+            truth = {"true": self.classes[self.truth]}
+        elif self.task == "survival":
+            truth = {"time": self.truth[:, 0], "event": self.truth[:, 1] > 0}
+        else:
+            truth = {"true" + f"_{i}" * (self.truth.shape[1] > 1): each for i, each in enumerate(self.truth.T)}
+        predicted = prediction_columns(self.outcome(method).predictions, self.classes)
+        return pd.DataFrame(truth | predicted, pd.Index(self.rows, name="row")).sort_index()
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def by_group(self, method: str | None = None) -> pd.DataFrame:
+        """Return each group's number of test rows and its scores. A score that one group cannot have is NaN."""
+        if self.groups is None:
+            raise DfsError("This evaluation had no groups. Give groups, such as the speaker of each row.")
+        predicted, n_classes = self.outcome(method).predictions, 0 if self.classes is None else len(self.classes)
+        metrics = [name for name in dict.fromkeys([self.metric, *METRICS[self.task][:2]]) if name in BY_NAME]
+        lines = {}
+        for label, rows in pd.Series(self.rows).groupby(self.groups, sort=False).indices.items():
+            sample = Sample(self.truth[rows], self.weights[rows], None, n_classes, self.positive)
+            scores = {name: BY_NAME[name].formula(sample, predicted.take(rows))[0] for name in metrics}
+            lines[label] = {"rows": len(rows), **scores}
+        return pd.DataFrame.from_dict(lines, orient="index").rename_axis("group")
 
     def confusion(self, method: str | None = None) -> pd.DataFrame:
         """Return the counts of true classes, in rows, by predicted classes."""
         classes, predictions = np.sort(self._classes()), self.predictions(method)
-        counts = pd.crosstab(predictions["true"], predictions["predicted"])
-        return counts.reindex(index=classes, columns=classes, fill_value=0)
+        counts = pd.crosstab(predictions["true"].to_numpy(), predictions["predicted"].to_numpy())
+        return counts.reindex(index=classes, columns=classes, fill_value=0).rename_axis(
+            index="true", columns="predicted"
+        )
 
     def recall(self, method: str | None = None) -> pd.DataFrame:
         """Return each class's recall, with its interval."""
@@ -147,7 +202,7 @@ class Evaluation:
 
     def _classes(self) -> np.ndarray:
         if self.classes is None:
-            raise DfsError("A regression has no classes. See predictions() for its true and predicted values.")
+            raise DfsError(f"The task is {self.task}, which has no classes. See predictions() for what was predicted.")
         return self.classes
 
     def to_dict(self) -> dict[str, Any]:
@@ -173,7 +228,10 @@ class Evaluation:
             "classes": None if self.classes is None else np.sort(self.classes).tolist(),
             "counts": self.counts,
             "methods": methods,
+            "differences": _records(self.differences.reset_index()),
+            "groups": None if self.groups is None else _records(self.by_group().reset_index()),
             "notes": self.notes,
+            "assumptions": self.assumptions,
             "settings": self.settings,
         }
 

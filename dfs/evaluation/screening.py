@@ -25,12 +25,17 @@ def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
 
     units = np.arange(len(study.roles)) if study.data.groups is None else study.data.groups
     sides = np.select([study.roles == DEV, study.roles == TEST], [-1, -2], units)  # no split parts rows of one side
-    repeated = repeated_rows(executor, replace(study.data, groups=sides), np.concatenate(list(by_role.values())))
+    turns = np.concatenate(list(by_role.values()))
+    if study.data.order is not None:
+        turns = turns[np.argsort(study.data.order[turns], kind="stable")]
+    repeated = repeated_rows(executor, replace(study.data, groups=sides), turns)
     for role, rows in by_role.items():
         if repeated[rows].all():
             raise DfsError(f"Every {role} row repeats a row that is used before it. Give other rows as {role}.")
         if count := repeated[rows].sum():
-            notes.append(f"{count:,} {role} rows repeat the features and target of another row, and are left out.")
+            notes.append(
+                f"{count:,} {role} rows repeat another row and its target, exactly or rounded, and are left out."
+            )
     study = study.take(np.flatnonzero(~repeated)) if repeated.any() else study
     return replace(study, data=held_whole_if_small(executor, study.data))
 

@@ -4,35 +4,39 @@ import platform
 import re
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
 
 from dfs import __version__
 from dfs.errors import DfsError, without_credentials
-from dfs.evaluation.comparison import ALL_FEATURES
+from dfs.evaluation.adapters import OtherSelector, last_step
+from dfs.evaluation.learners import seeded
+from dfs.evaluation.outcome import UNRANKED
 from dfs.parameters import check_count
 from dfs.selectors.base import Selector
 from dfs.selectors.registry import METHODS, make_selector
+from dfs.store.locations import StorageOptions
 
 _BASELINE_METHOD = "f-test"
 _LONGEST_VALUE = 200
 
+Method: TypeAlias = Selector | OtherSelector
 
-def make_selectors(methods: Any, baselines: bool, seed: int) -> dict[str, Selector]:
+
+def make_selectors(methods: Any, baselines: bool, seed: int, storage_options: StorageOptions) -> dict[str, Method]:
     """Return a seeded selector for each method, by the name under which it is reported."""
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(methods, Mapping):
         pairs = methods.items()
     else:
         pairs = [(None, method) for method in (methods if isinstance(methods, list | tuple) else [methods])]
-    selectors: dict[str, Selector] = {}
+    selectors: dict[str, Method] = {}
     for label, method in pairs:
-        selector = _seeded(method, seed)
-        usual = next((name for name, kind in METHODS.items() if kind == type(selector).__name__), None)
-        name = str(label or (method if isinstance(method, str) else usual or type(selector).__name__))
-        if name in selectors or name == ALL_FEATURES:
+        selector, kind = _method(method, seed, storage_options), type(last_step(method)).__name__
+        usual = next((name for name, each in METHODS.items() if each == kind), kind)
+        name = str(label or (method if isinstance(method, str) else usual))
+        if name in selectors or name in UNRANKED:
             raise DfsError(f"Two methods are called {name!r}. Give each once, or name them in a dict.")
         selectors[name] = selector
     if not selectors:
@@ -42,13 +46,20 @@ def make_selectors(methods: Any, baselines: bool, seed: int) -> dict[str, Select
     return selectors
 
 
-def _seeded(method: Any, seed: int) -> Selector:
+def _method(method: Any, seed: int, storage_options: StorageOptions) -> Method:
     if isinstance(method, str):
         return make_selector(method, seed)
-    if not isinstance(method, Selector):
-        raise DfsError(f"methods holds {method!r}. Give selectors of dfs, or names among {', '.join(METHODS)}.")
-    selector = clone(method)
-    return selector.set_params(random_state=seed) if selector.get_params().get("random_state", 0) is None else selector
+    if isinstance(method, type) or not all(hasattr(last_step(method), name) for name in ("get_params", "get_support")):
+        raise DfsError(
+            f"methods holds {public_text(method)}. Give selectors of dfs or of scikit-learn, or names among "
+            f"{', '.join(METHODS)}."
+        )
+    selector = seeded(method, seed)
+    if not isinstance(selector, Selector):
+        return OtherSelector(selector)
+    if selector.storage_options is None and storage_options is not None:  # its checkpoint may be in a bucket
+        selector.set_params(storage_options=dict(storage_options))
+    return selector
 
 
 def checked_sizes(sizes: Any, n_features: int) -> list[int]:
@@ -62,7 +73,7 @@ def checked_sizes(sizes: Any, n_features: int) -> list[int]:
 def public_text(value: Any) -> str:
     """Return a setting as one short line without credentials."""
     with np.printoptions(threshold=6):
-        text = without_credentials(re.sub(r"\s+", " ", repr(value)))
+        text = without_credentials(re.sub(r"\s+", " ", re.sub(r"<function (\S+) at \w+>", r"\1", repr(value))))
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 
@@ -71,8 +82,10 @@ def as_arguments(parameters: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={public_text(value)}" for name, value in parameters.items())
 
 
-def call_of(selector: Selector) -> str:
+def call_of(selector: Method) -> str:
     """Return the selector as a Python call, with every parameter that can change its ranking."""
+    if isinstance(selector, OtherSelector):
+        return public_text(selector.selector)
     return f"{type(selector).__name__}({as_arguments(selector._settings())})"
 
 

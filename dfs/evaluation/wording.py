@@ -5,15 +5,40 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dfs.evaluation.comparison import ALL_FEATURES
-from dfs.scoring.metrics import Estimate, merit
-from dfs.scoring.names import METRICS
+from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE
+from dfs.scoring.metrics import merit
+from dfs.scoring.scorer import Estimate, beats
 
 if TYPE_CHECKING:
     from dfs.evaluation.results import Evaluation
 
-LABELS = {"uar": "UAR", "accuracy": "Accuracy", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
-PERCENTAGES = METRICS["classification"]
+PERCENTAGES = ("uar", "accuracy")
+_LABELS = {
+    "uar": "UAR",
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "log_loss": "Log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "c_index": "C-index",
+}
+MEANINGS = {
+    "uar": "unweighted average recall: the share of each class that is recognised, averaged over the classes",
+    "accuracy": "the share of rows that get the right class",
+    "auc": "the area under the ROC curve: how often a row of a class outscores a row of another",
+    "average_precision": "the share of flagged rows that are right, averaged over the thresholds that find each case",
+    "log_loss": "the mean negative log of the probability given to the true class; lower is better",
+    "rmse": "the root mean square error, in the target's unit; lower is better",
+    "mae": "the mean absolute error, in the target's unit; lower is better",
+    "r2": "the share of the target's variance that the predictions explain",
+    "c_index": "concordance: how often, of two rows, the one whose event comes first has the higher risk",
+}
+
+
+def label(metric: str) -> str:
+    return _LABELS.get(metric, metric)
 
 
 def figure(metric: str, value: float) -> str:
@@ -23,58 +48,112 @@ def figure(metric: str, value: float) -> str:
     if metric in PERCENTAGES:
         return f"{value:.1%}"
     if metric in ("r2", "stability"):
-        return f"{value:.2f}"
-    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:#.3g}"
+        return f"{value:z.2f}"
+    if metric in ("auc", "average_precision", "c_index"):
+        return f"{value:z.3f}"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z#.3g}"
 
 
 def interval(metric: str, score: Estimate) -> str:
     return f"{figure(metric, score.low)} to {figure(metric, score.high)}"
 
 
+def change(metric: str, value: float) -> str:
+    """Return a difference of two scores with its sign: in points, if they are percentages."""
+    if not np.isfinite(value):
+        return "n/a"
+    if metric in PERCENTAGES:
+        return f"{100 * value:+z.1f}"
+    return f"{value:+z.3f}" if metric == "r2" else "+" * (value >= 0) + figure(metric, value)
+
+
+def difference(metric: str, paired: Estimate) -> str:
+    unit = " points" * (metric in PERCENTAGES)
+    return f"{change(metric, paired.value)}{unit} ({change(metric, paired.low)} to {change(metric, paired.high)})"
+
+
+def verdict(metric: str, paired: Estimate) -> str:
+    """Return what a paired difference says of its first side."""
+    if beats(metric, paired, 0):
+        return "better"
+    return "worse" if merit(metric, np.array([paired.low, paired.high])).max() < 0 else "no clear difference"
+
+
 def features(count: int) -> str:
     return f"{count:,} feature" + "s" * (count != 1)
 
 
+def kept(result: "Evaluation") -> str:
+    """Return how much of the table is recommended."""
+    ranking, total = result.outcome().ranking, features(result.counts["features"])
+    if not result.size:
+        return f"none of the {total}"
+    if ranking is None or ranking.ends is None:
+        return f"{result.size:,} of {total}"
+    return f"{result.size:,} group{'s' * (result.size != 1)}, or {ranking.width(result.size):,} of {total}"
+
+
 def beats_chance(result: "Evaluation") -> bool:
     """Return whether the whole interval is on the good side of a constant guess."""
-    return bool(_interval_merits(result).min() > merit(result.metric, np.array(result.chance)))
+    return beats(result.metric, result.score, result.chance)
 
 
-def _interval_merits(result: "Evaluation") -> np.ndarray:
-    return merit(result.metric, np.array([result.score.low, result.score.high]))
+def basis(result: "Evaluation") -> str:
+    """Return what the headline's score is the score of."""
+    sizes, source = (
+        result.outcome().round_sizes,
+        f"From {result.settings['protocol']}, with {result.settings['learner']}.",
+    )
+    if len(sizes) == 1:
+        return f"{source}\nThe test rows had no part in any choice."
+    chosen = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
+    return f"{source}\nThat scores the whole procedure, not one size: each fold chose its own features ({chosen})."
 
 
 def cautions(result: "Evaluation") -> list[str]:
     """Return what the figures themselves say against trusting the recommendation."""
-    metric, sizes, found = result.metric, result.settings["sizes"], []
+    metric, outcome, found = result.metric, result.outcome(), []
+    n_kept = 0 if outcome.columns is None else len(outcome.columns)
     if not beats_chance(result):
         found.append(
-            f"The score is not clearly better than a constant guess, which gets {LABELS[metric]} "
+            f"The score is not clearly better than a constant guess, which gets {label(metric)} "
             f"{figure(metric, result.chance)}. The selected features may be noise."
         )
-    elif len(sizes) > 1 and result.size == sizes[-1] < result.counts["features"]:
+    elif outcome.curve[1:] and result.size == outcome.curve[-1].size and n_kept < result.counts["features"]:
         found.append("The recommended size is the largest that was tried. Larger sizes may do better.")
-    baseline = result.outcomes.get(ALL_FEATURES)
-    if baseline and merit(metric, np.array(baseline.scores[metric].value)) > _interval_merits(result).max():
-        found.append("All features together score beyond the selection's interval, so selecting has a cost here.")
+    for name, what in ((COVARIATES_ALONE, "covariates"), (INCLUDED_ALONE, "included features")):
+        if name in result.advantages and verdict(metric, result.advantages[name]) != "better":
+            alone = figure(metric, result.outcomes[name].scores[metric].value)
+            found.append(f"The {what} alone get {label(metric)} {alone}. No other feature clearly adds to them.")
+    if ALL_FEATURES in result.advantages and verdict(metric, result.advantages[ALL_FEATURES]) == "worse":
+        found.append("All features together score clearly better on the same rows, so selecting has a cost here.")
     return found
 
 
 def overview(result: "Evaluation") -> str:
     """Return the recommendation, a line for each method, and the notes."""
+    metric, score = result.metric, result.score
+    others = list(result.outcome().scores)[1:3]
     lines = pd.DataFrame(
         {
             "method": name,
             "features": f"{outcome.size:,}",
-            **{LABELS[m]: f"{figure(m, s.value)} ({interval(m, s)})" for m, s in outcome.scores.items()},
+            label(
+                metric
+            ): f"{figure(metric, outcome.scores[metric].value)} ({interval(metric, outcome.scores[metric])})",
+            **{label(other): figure(other, outcome.scores[other].value) for other in others},
             "stability": figure("stability", outcome.stability),
         }
         for name, outcome in result.outcomes.items()
     )
     headline = (
-        f"Recommended: {features(result.size)} by {result.method}. {LABELS[result.metric]} "
-        f"{figure(result.metric, result.score.value)} (95% interval {interval(result.metric, result.score)}), with "
-        f"{result.settings['learner']}, from {result.settings['protocol']}."
+        f"Recommended: keep {kept(result)}, as ranked by {result.method}.\n"
+        f"Expect {label(metric)} {figure(metric, score.value)} (95% interval {interval(metric, score)}) on "
+        f"{result.settings['holds_for']}.\n{basis(result)}"
     )
-    notes = "".join(f"\nNote: {note}" for note in result.notes)
-    return "\n\n".join([headline, lines.to_string(index=False)]) + (notes and "\n" + notes)
+    paired = [
+        f"Against {name}: {difference(metric, each)}, {verdict(metric, each)}."
+        for name, each in result.advantages.items()
+    ]
+    notes = [f"Note: {note}" for note in (*result.notes, *result.assumptions)]
+    return "\n\n".join(filter(None, [headline, lines.to_string(index=False), "\n".join(paired), "\n".join(notes)]))

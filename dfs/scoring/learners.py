@@ -1,57 +1,91 @@
-"""Learners that predict held-out rows for a whole grid of settings in one call."""
+"""Learners that fit a whole grid of settings in one call."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from dfs.data.dataset import RowData
+from dfs.data.targets import Survival, Target
 from dfs.numerics import blas
+from dfs.numerics.cox import RiskSets, fit_cox
+from dfs.scoring.encoding import Encoding, Levels, Standardised
 from dfs.scoring.folds import subsample
+from dfs.scoring.predictions import Predictions
 from dfs.scoring.svm import hinge_path, ridge_path
 
+Encoded: TypeAlias = np.ndarray | pd.DataFrame
+
 C_GRID = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)  # the thesis's, section 4.2.2
+COX_GRID = (1e4, 1e3, 100.0, 10.0, 1.0)
+
+
+class Model(Protocol):
+    """A fitted learner."""
+
+    def predict(self, Z: Any) -> Predictions:
+        """Predict encoded rows."""
 
 
 class Learner(ABC):
-    """A model with the settings to try, simplest first."""
+    """A kind of model with the settings to try, simplest first."""
 
     name: str
     settings: Sequence[dict[str, Any]]
     max_rows = 25_000  # by default; beyond this, more rows cost much and change little
     is_linear = False  # if so, it gives the same predictions for any rotation of the features
+    balances_classes = True
+    gives_probabilities = False
+
+    def encode(self, raw: np.ndarray, levels: Levels, target: Target) -> tuple[Encoding, Encoded]:
+        """Return the encoding that these training rows decide, and the rows encoded."""
+        return Standardised.fit(raw, levels, target)
 
     @abstractmethod
-    def predict(self, train: np.ndarray, y: np.ndarray, weights: np.ndarray | None, held: np.ndarray) -> np.ndarray:
-        """Learn from standardised rows, and return predictions of shape (n_settings, n_held, ...).
-
-        ``y`` holds class codes of shape (n_train,), or quantities of shape (n_train, n_targets).
-        """
+    def fit(self, Z: Any, rows: RowData, settings: Sequence[int]) -> list[Model]:
+        """Learn from encoded rows, at some of the settings, given by their rising positions."""
 
     def memory(self, n_rows: int, n_columns: int) -> int:
-        """Return the peak bytes of loading, standardising and learning from so many training and held-out rows."""
+        """Return the peak bytes of loading, encoding and learning from so many training and held-out rows."""
         return 8 * (4 * n_rows * n_columns + 3 * min(n_rows, 2 * n_columns) ** 2)
 
 
-class _Encoded:
+class _Linear(NamedTuple):
+    coefficients: np.ndarray
+    intercept: np.ndarray
+    learned: np.ndarray | None = None  # the classes that the outputs stand for
+    n_classes: int = 0
+
+    def predict(self, Z: np.ndarray) -> Predictions:
+        outputs = Z @ self.coefficients + self.intercept
+        if self.learned is None:
+            return Predictions.of_quantities(outputs)
+        best = outputs.argmax(axis=1) if len(self.learned) > 2 else (outputs[:, 0] > 0).astype(np.intp)
+        return Predictions.of_classes(self.learned[best], outputs, self.learned, self.n_classes)
+
+
+class _Response:
     """A target as columns to regress on, with row weights that make every class count alike, as it does in UAR."""
 
-    def __init__(self, y: np.ndarray, weights: np.ndarray | None) -> None:
-        self.weights = np.ones(len(y)) if weights is None else weights
-        self.classes: np.ndarray | None = None
-        if y.ndim == 2:
-            self.offset = np.average(y, axis=0, weights=self.weights)
-            self.columns = y - self.offset
+    def __init__(self, rows: RowData) -> None:
+        target = rows.target
+        self.weights = np.ones(len(target.values)) if rows.weights is None else rows.weights
+        self.learned, self._n_classes = None, target.n_columns
+        if target.classes is None:
+            self._offset = np.average(target.values, axis=0, weights=self.weights)
+            self.columns = target.values - self._offset
             return
-        self.classes, codes = np.unique(y, return_inverse=True)
+        self.learned, codes = np.unique(target.values, return_inverse=True)
         totals = np.bincount(codes, self.weights)
         self.weights = self.weights * (totals.mean() / totals)[codes]
         self.columns = np.where(codes[:, None] == np.arange(len(totals) == 2, len(totals)), 1.0, -1.0)
 
-    def decode(self, outputs: np.ndarray) -> np.ndarray:
-        if self.classes is None:
-            return outputs + self.offset
-        return self.classes[outputs.argmax(axis=-1) if len(self.classes) > 2 else (outputs[..., 0] > 0).astype(int)]
+    def model(self, coefficients: np.ndarray, intercept: np.ndarray) -> _Linear:
+        if self.learned is None:
+            return _Linear(coefficients, intercept + self._offset)
+        return _Linear(coefficients, intercept, self.learned, self._n_classes)
 
 
 class LinearSvm(Learner):
@@ -64,16 +98,56 @@ class LinearSvm(Learner):
         self.grid = sorted(grid)
         self.settings = [{"C": C} for C in self.grid]
 
-    def predict(self, train: np.ndarray, y: np.ndarray, weights: np.ndarray | None, held: np.ndarray) -> np.ndarray:
-        target = _Encoded(y, weights)
-        roots = np.sqrt(target.weights)[:, None]
+    def fit(self, Z: np.ndarray, rows: RowData, settings: Sequence[int]) -> list[Model]:
+        response = _Response(rows)
+        roots = np.sqrt(response.weights)[:, None]
         # The intercept is penalised like any coefficient; about the weighted mean, that does not bias the boundary.
-        centre = target.weights @ train / target.weights.sum()
-        A = np.ones((len(train), train.shape[1] + 1))
-        np.subtract(train, centre, out=A[:, 1:])
+        centre = response.weights @ Z / response.weights.sum()
+        A = np.ones((len(Z), Z.shape[1] + 1))
+        np.subtract(Z, centre, out=A[:, 1:])
         A *= roots
-        path = (ridge_path if target.classes is None else hinge_path)(A, roots * target.columns, self.grid)
-        return np.stack([target.decode(held @ W[1:] + (W[0] - centre @ W[1:])) for W in path])
+        if response.learned is None:
+            path = ridge_path(A, roots * response.columns, [self.grid[i] for i in settings])
+        else:
+            # A large C is reached fastest by way of the smaller ones.
+            path = hinge_path(A, roots * response.columns, self.grid[: settings[-1] + 1])[list(settings)]
+            # Under a small C, margins grow with the number of rows. At one scale, one calibration fits every fold.
+            path /= np.array([np.sqrt(np.mean((A @ W) ** 2)) or 1.0 for W in path])[:, None, None]
+        return [response.model(W[1:], W[0] - centre @ W[1:]) for W in path]
+
+
+class Cox(Learner):
+    """Cox's proportional hazards model with Breslow's rule for ties, at each ridge penalty of a falling grid."""
+
+    name = "ridge Cox model"
+    is_linear = True
+
+    def __init__(self, grid: Sequence[float] = COX_GRID) -> None:
+        self.grid = sorted(grid, reverse=True)
+        self.settings = [{"alpha": alpha} for alpha in self.grid]
+
+    def fit(self, Z: np.ndarray, rows: RowData, settings: Sequence[int]) -> list[Model]:
+        assert isinstance(rows.target, Survival)
+        sets, basis = RiskSets.of(rows.target.time, rows.target.event, rows.weights), None
+        if Z.shape[1] > len(Z):  # the coefficients lie in the span of the rows
+            basis, triangle = np.linalg.qr(Z.T)
+            Z = triangle.T
+        b, models = None, list[Model]()
+        for i in settings:
+            b = fit_cox(Z, sets, self.grid[i], start=b)
+            models.append(_Linear((b if basis is None else basis @ b)[:, None], np.zeros(1)))
+        return models
+
+    def memory(self, n_rows: int, n_columns: int) -> int:
+        return super().memory(n_rows, n_columns) + 16 * n_rows * n_columns
+
+
+class _Gaussian(NamedTuple):
+    centres: np.ndarray
+    linear: _Linear
+
+    def predict(self, Z: np.ndarray) -> Predictions:
+        return self.linear.predict(_gaussian(Z, self.centres))
 
 
 class LinearOrGaussian(Learner):
@@ -90,13 +164,15 @@ class LinearOrGaussian(Learner):
     def memory(self, n_rows: int, n_columns: int) -> int:
         return super().memory(n_rows, n_columns) + 16 * n_rows * min(n_rows, self._MOST_KERNEL_ROWS)
 
-    def predict(self, train: np.ndarray, y: np.ndarray, weights: np.ndarray | None, held: np.ndarray) -> np.ndarray:
-        few = subsample(y, np.arange(len(y)), self._MOST_KERNEL_ROWS, seed=0)
-        target, centres = _Encoded(y[few], None if weights is None else weights[few]), train[few]
-        K, K_held = _gaussian(centres, centres), _gaussian(held, centres)
-        factors = (blas.cholesky(K.copy(), ridge / target.weights) for ridge in self._RIDGES)
-        curved = [target.decode(K_held @ blas.cholesky_solve(L, target.columns)) for L in factors]
-        return np.concatenate([self._linear.predict(train, y, weights, held), curved])
+    def fit(self, Z: np.ndarray, rows: RowData, settings: Sequence[int]) -> list[Model]:
+        models = self._linear.fit(Z, rows, range(len(self._linear.settings)))
+        few = subsample(rows.target, np.arange(len(Z)), self._MOST_KERNEL_ROWS, seed=0)
+        response, centres = _Response(examples(rows, few)), Z[few]
+        K = _gaussian(centres, centres)
+        for ridge in self._RIDGES:
+            dual = blas.cholesky_solve(blas.cholesky(K.copy(), ridge / response.weights), response.columns)
+            models.append(_Gaussian(centres, response.model(dual, np.zeros(1))))
+        return [models[i] for i in settings]
 
 
 def _gaussian(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -106,3 +182,9 @@ def _gaussian(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     K -= np.einsum("ij,ij->i", centres, centres)
     K /= rows.shape[1]
     return np.exp(np.minimum(K, 0, out=K), out=K)
+
+
+def examples(data: RowData, rows: np.ndarray) -> RowData:
+    """Return the targets and weights of some rows, with classes numbered as in the whole data."""
+    target = type(data.target)(data.target.values[rows], data.target.classes)
+    return RowData(target=target, weights=None if data.weights is None else data.weights[rows])

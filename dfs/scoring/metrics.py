@@ -1,170 +1,211 @@
-"""Metrics with standard errors and intervals.
-
-Every metric is a function of sums over rows, so leaving a group out is a subtraction. That makes the jackknife
-over groups, which respects that one speaker's rows are alike, as cheap as the metric itself.
-"""
+"""The metrics. Each gives its value on all rows, and then without each block of rows in turn, for the jackknife."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
-from dfs.data.targets import Target, numbered
-
-LOSSES = ("rmse", "mae")
-CONFIDENCE = 0.95
-_MOST_BLOCKS = 1000  # more groups than this are left out several at a time
+from dfs.scoring.predictions import Predictions
 
 
-class Estimate(NamedTuple):
-    """A figure, its standard error and its 95% interval."""
-
-    value: float
-    error: float
-    low: float
-    high: float
-
-
-def merit(metric: str, values: np.ndarray) -> np.ndarray:
-    """Return a metric's values with the sign that makes higher better, and undefined values worst."""
-    return np.nan_to_num(-values if metric in LOSSES else values, nan=-np.inf)
-
-
-def _mean_of_known(values: np.ndarray) -> np.ndarray:
-    known = np.isfinite(values)
-    return np.where(known, values, 0).sum(axis=-1) / known.sum(axis=-1)
-
-
-def _recalls(sums: np.ndarray) -> np.ndarray:
-    return sums[1] / sums[0]
-
-
-def _r2(sums: np.ndarray) -> np.ndarray:
-    weight, _, squared_error, total, squares = sums
-    spread = squares - total**2 / weight
-    rounding = 1e-10 * np.atleast_2d(squares).max(axis=0)  # all that is left of a rare label without its rows
-    return _mean_of_known(1 - squared_error / np.where(spread > rounding, spread, 0))
-
-
-# Each takes the sums of `Scorer._sums`, whose last axis runs over classes or targets.
-_FORMULAS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "uar": lambda sums: _mean_of_known(_recalls(sums)),
-    "accuracy": lambda sums: sums[1].sum(axis=-1) / sums[0].sum(axis=-1),
-    "mae": lambda sums: (sums[1] / sums[0]).mean(axis=-1),
-    "rmse": lambda sums: np.sqrt(np.maximum(sums[2], 0) / sums[0]).mean(axis=-1),
-    "r2": _r2,
-}
-
-
-def _adder(labels: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
+def adder(labels: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
     """Return the matrix that sums rows by label."""
     return sparse.csr_array((np.ones(len(labels)) if weights is None else weights, (labels, np.arange(len(labels)))))
 
 
-def _cases(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Count each class's independent cases. A group of one class is one: recognising it gets all its rows right."""
-    first = np.unique(groups, return_index=True)[1]
-    counted = np.isin(groups, groups[classes != classes[first][groups]])
-    counted[first] = True
-    return np.bincount(classes[counted])
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that are scored. Its versions are the whole, and then the rest without each of ``blocks``, if given."""
+
+    truth: np.ndarray
+    weights: np.ndarray
+    blocks: np.ndarray | None
+    n_classes: int
+    positive: int  # of two classes, the one to detect
+
+    def sums(self, terms: np.ndarray) -> np.ndarray:
+        """Return each version's weighted sums of the columns of ``terms``."""
+        if self.blocks is None:
+            return (self.weights @ terms)[None]
+        return _versions(self._by_block @ terms)
+
+    def class_sums(self, terms: np.ndarray | float = 1.0) -> np.ndarray:
+        """Return each version's weighted sum of ``terms`` in each true class."""
+        if self.blocks is None:
+            return np.bincount(self.truth, self.weights * terms, self.n_classes)[None]
+        cells, n_cells = self.blocks * self.n_classes + self.truth, (self.blocks.max() + 1) * self.n_classes
+        return _versions(np.bincount(cells, self.weights * terms, n_cells).reshape(-1, self.n_classes))
+
+    @cached_property
+    def _by_block(self) -> sparse.csr_array:
+        assert self.blocks is not None
+        return adder(self.blocks, self.weights)
+
+    @cached_property
+    def version_weights(self) -> np.ndarray:
+        """Each row's weight in each version, of shape (n_rows, n_versions), for metrics that are not sums."""
+        if self.blocks is None:
+            return self.weights[:, None]
+        return self.weights[:, None] * (self.blocks[:, None] != np.arange(-1, self.blocks.max() + 1))
 
 
-class Scorer:
-    """Scores predictions of ``rows``: class codes of shape (n_rows,), or quantities of shape (n_rows, n_targets).
+def _versions(by_block: np.ndarray) -> np.ndarray:
+    total = by_block.sum(axis=0)
+    return np.vstack([total, total - by_block])
 
-    With ``recordings``, the predictions of each one are pooled first, by majority or by mean, and it counts once.
+
+def mean_of_known(values: np.ndarray) -> np.ndarray:
+    """Return the mean of the finite values along the last axis."""
+    known = np.isfinite(values)
+    return np.where(known, values, 0).sum(axis=-1) / known.sum(axis=-1)
+
+
+def _mean_over_classes(values: np.ndarray) -> np.ndarray:
+    # A class that lies in one block keeps its value without it, or its absence would pass for noise.
+    return mean_of_known(np.where(np.isfinite(values), values, values[0]))
+
+
+def recalls(sample: Sample, predicted: Predictions) -> np.ndarray:
+    """Return each version's recall of each class."""
+    return sample.class_sums(predicted.values == sample.truth) / sample.class_sums()
+
+
+def _uar(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return _mean_over_classes(recalls(sample, predicted))
+
+
+def _mean(sample: Sample, terms: np.ndarray) -> np.ndarray:
+    terms = terms.reshape(len(terms), -1)
+    return sample.sums(terms) / sample.sums(np.ones((len(terms), 1)))
+
+
+def _accuracy(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return _mean(sample, 1.0 * (predicted.values == sample.truth))[:, 0]
+
+
+def _log_loss(sample: Sample, predicted: Predictions) -> np.ndarray:
+    of_truth, least = predicted.scores[np.arange(len(sample.truth)), sample.truth], np.finfo(np.float64).eps
+    return _mean(sample, -np.log(np.clip(of_truth, least, 1 - least)))[:, 0]
+
+
+def _mae(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return _mean(sample, np.abs(predicted.values - sample.truth)).mean(axis=1)
+
+
+def _rmse(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return np.sqrt(np.maximum(_mean(sample, (predicted.values - sample.truth) ** 2), 0)).mean(axis=1)
+
+
+def _r2(sample: Sample, predicted: Predictions) -> np.ndarray:
+    centred = sample.truth - sample.truth.mean(axis=0)
+    squares = _mean(sample, centred**2)
+    variance = squares - _mean(sample, centred) ** 2
+    rounding = 1e-10 * squares.max(axis=0)  # all that is left of a rare label without its rows
+    errors = _mean(sample, (predicted.values - sample.truth) ** 2)
+    return mean_of_known(1 - errors / np.where(variance > rounding, variance, 0))
+
+
+def detections(scores: np.ndarray, is_case: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weight of the true and of the false positives as the threshold falls past each distinct score.
+
+    ``weights`` has a column for each version, and so have the results, whose first row is 0.
     """
+    order = np.argsort(-scores, kind="stable")
+    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)
+    found, false = (np.cumsum(weights[order] * mask[order, None], axis=0)[ends] for mask in (is_case, ~is_case))
+    none = np.zeros((1, weights.shape[1]))
+    return np.vstack([none, found]), np.vstack([none, false])
 
-    def __init__(
-        self,
-        target: Target,
-        rows: np.ndarray,
-        groups: np.ndarray | None = None,
-        weights: np.ndarray | None = None,
-        recordings: np.ndarray | None = None,
-    ) -> None:
-        self.n_classes = 0 if target.classes is None else target.n_columns
-        self._recordings = None if recordings is None else numbered(recordings[rows])
-        self.truth = self.pool(target.values[rows])
-        self.rows = rows if self._recordings is None else rows[np.unique(self._recordings, return_index=True)[1]]
-        blocks = None if groups is None else numbered(groups[self.rows])
-        if blocks is None or not blocks.any():
-            blocks = np.arange(len(self.rows))
-        self._cases = _cases(self.truth, blocks) if self.n_classes else np.empty(0)
-        self._blocks = blocks % _MOST_BLOCKS
-        self._n_blocks = int(self._blocks.max()) + 1
-        self._weights = np.ones(len(self.rows)) if weights is None else weights[self.rows]
-        self._by_block = _adder(self._blocks, self._weights)
 
-    def pool(self, predicted: np.ndarray) -> np.ndarray:
-        """Return one prediction per recording, or per row if there are no recordings."""
-        if self._recordings is None:
-            return predicted
-        if self.n_classes:
-            return self._tally(self._recordings, predicted).argmax(axis=1)
-        return _adder(self._recordings) @ predicted / np.bincount(self._recordings)[:, None]
+def _roc_area(found: np.ndarray, false: np.ndarray) -> np.ndarray:
+    return np.trapezoid(found, false, axis=0) / (found[-1] * false[-1])
 
-    def _tally(self, labels: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        size = (labels.max() + 1) * self.n_classes
-        return np.bincount(labels * self.n_classes + codes, weights, size).reshape(-1, self.n_classes)
 
-    def _sums(self, predicted: np.ndarray) -> np.ndarray:
-        """Return an array of shape (n_sums, n_blocks, n_classes or n_targets)."""
-        truth, predicted = self.truth, self.pool(predicted)
-        if self.n_classes:
-            return np.stack([self._tally(self._blocks, truth, self._weights * x) for x in (1, truth == predicted)])
-        errors, centred = predicted - truth, truth - truth.mean(axis=0)
-        terms = (np.ones_like(truth), np.abs(errors), errors**2, centred, centred**2)
-        return np.stack([self._by_block @ term for term in terms])
+def _precision_area(found: np.ndarray, false: np.ndarray) -> np.ndarray:
+    precision = np.nan_to_num(found / (found + false))
+    return (np.diff(found, axis=0) * precision[1:]).sum(axis=0) / found[-1]
 
-    @np.errstate(invalid="ignore", divide="ignore")
-    def value(self, metric: str, predicted: np.ndarray) -> float:
-        """Return a metric alone."""
-        return float(_FORMULAS[metric](self._sums(predicted).sum(axis=1)))
 
-    def estimate(self, metric: str, predicted: np.ndarray) -> Estimate:
-        """Return a metric with its uncertainty."""
-        value, error = self._jackknife(_FORMULAS[metric], predicted)
-        if self.n_classes:
-            counts = self._cases[self._cases > 0]
-            n_rows = len(counts) ** 2 / (1 / counts).sum() if metric == "uar" else counts.sum()
-            return self._proportion(float(value), float(error), n_rows)
-        bounds = (0, np.inf) if metric in LOSSES else (-np.inf, 1)
-        low, high = np.clip(value + np.array([-1, 1]) * self._quantile() * error, *bounds).tolist()
-        return Estimate(float(value), float(error), low, high)
+def _against_the_rest(
+    area: Callable[[np.ndarray, np.ndarray], np.ndarray], sample: Sample, predicted: Predictions
+) -> np.ndarray:
+    """Return the area for the positive one of two classes, or else its mean over classes."""
+    codes = [sample.positive] if sample.n_classes == 2 else np.unique(sample.truth).tolist()
+    areas = [area(*detections(predicted.scores[:, c], sample.truth == c, sample.version_weights)) for c in codes]
+    return _mean_over_classes(np.column_stack(areas))
 
-    def recalls(self, predicted: np.ndarray) -> dict[int, Estimate]:
-        """Return the recall of each class that has rows here, by its code."""
-        values, errors = self._jackknife(_recalls, predicted)
-        return {c: self._proportion(values[c], errors[c], n) for c, n in enumerate(self._cases) if n}
 
-    def chance(self, metric: str) -> float:
-        """Return the score of the best constant guess."""
-        if self.n_classes:
-            totals = np.bincount(self.truth, self._weights)
-            return float(1 / np.count_nonzero(totals) if metric == "uar" else totals.max() / totals.sum())
-        mae = np.abs(self.truth - np.median(self.truth, axis=0)).mean()
-        return float({"rmse": self.truth.std(axis=0).mean(), "mae": mae, "r2": 0.0}[metric])
+def _auc(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return _against_the_rest(_roc_area, sample, predicted)
 
-    @np.errstate(invalid="ignore", divide="ignore")
-    def _jackknife(self, formula: Callable[[np.ndarray], np.ndarray], predicted: np.ndarray) -> tuple[np.ndarray, ...]:
-        sums = self._sums(predicted)
-        total = sums.sum(axis=1)
-        rest = total[:, None] - sums
-        if formula is _FORMULAS["uar"]:  # a class of one block keeps its recall, or its absence would pass for noise
-            rest = np.where(rest[0] > 0, rest, total[:, None])
-        replicates = formula(rest).T
-        variance = (self._n_blocks - 1) * _mean_of_known((replicates - _mean_of_known(replicates)[..., None]) ** 2)
-        return formula(total), np.sqrt(variance)
 
-    def _quantile(self) -> float:
-        return float(special.stdtrit(max(1, self._n_blocks - 1), (1 + CONFIDENCE) / 2))
+def _average_precision(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return _against_the_rest(_precision_area, sample, predicted)
 
-    def _proportion(self, value: float, error: float, n_rows: float) -> Estimate:
-        """Wilson's interval at the effective number of rows, which has width even at 0% and 100%."""
-        n = min(n_rows, value * (1 - value) / error**2) if error > 0 and 0 < value < 1 else n_rows
-        share = self._quantile() ** 2 / n
-        centre, half = value + share / 2, np.sqrt(share * value * (1 - value) + share**2 / 4)
-        low, high = np.clip(np.array([centre - half, centre + half]) / (1 + share), [0, value], [value, 1]).tolist()
-        return Estimate(float(value), float(error), low, high)
+
+def _c_index(sample: Sample, predicted: Predictions) -> np.ndarray:
+    """Harrell's concordance, in n log^2 n steps.
+
+    An event is compared with the rows that outlast it, which include those censored at its time. In order of falling
+    time those are the first few, and the binary digits of their count cut them into aligned runs of 1, 2, 4, ... rows.
+    """
+    time, event = sample.truth[:, 0], sample.truth[:, 1] > 0
+    order = np.lexsort((event, -time))
+    time, event, weights = time[order], event[order], sample.version_weights[order]
+    risks, n_rows = np.unique(predicted.values[order, 0], return_inverse=True)[1], len(order)
+    starts = np.append(True, (np.diff(time) != 0) | np.diff(event))
+    n_outlasting = np.maximum.accumulate(np.where(starts, np.arange(n_rows), 0))
+
+    def running(values: np.ndarray) -> np.ndarray:
+        return np.vstack([np.zeros(values.shape[1]), np.cumsum(values, axis=0)])
+
+    concordant = np.zeros(weights.shape[1])
+    for digit in range(n_rows.bit_length()):
+        keys = (np.arange(n_rows) >> digit) * n_rows + risks
+        by_key = np.argsort(keys)
+        keys, below = keys[by_key], running(weights[by_key])
+        asking = np.flatnonzero(event & ((n_outlasting >> digit) % 2 == 1))
+        run = (n_outlasting[asking] >> digit) - 1
+        lower, no_higher = (np.searchsorted(keys, run * n_rows + risks[asking], side) for side in ("left", "right"))
+        less_risky = (below[lower] + below[no_higher]) / 2 - below[run << digit]  # a tie counts half
+        concordant += (weights[asking] * less_risky).sum(axis=0)
+    return concordant / (weights[event] * running(weights)[n_outlasting[event]]).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A measure of predictions."""
+
+    name: str
+    formula: Callable[[Sample, Predictions], np.ndarray]
+    bounds: tuple[float, float] = (0, 1)
+    needs_scores: bool = False  # of classes
+    most_blocks: int = 1000  # more groups than this are left out several at a time
+
+    @property
+    def is_share(self) -> bool:
+        return self.bounds == (0, 1)
+
+
+LOSSES = ("rmse", "mae", "log_loss")
+BY_NAME = {
+    metric.name: metric
+    for metric in (
+        Metric("uar", _uar),
+        Metric("accuracy", _accuracy),
+        Metric("auc", _auc, needs_scores=True, most_blocks=50),
+        Metric("average_precision", _average_precision, needs_scores=True, most_blocks=50),
+        Metric("log_loss", _log_loss, (0, np.inf), needs_scores=True),
+        Metric("rmse", _rmse, (0, np.inf)),
+        Metric("mae", _mae, (0, np.inf)),
+        Metric("r2", _r2, (-np.inf, 1)),
+        Metric("c_index", _c_index, most_blocks=50),
+    )
+}
+
+
+def merit(metric: str, values: np.ndarray | float) -> np.ndarray:
+    """Return a metric's values with the sign that makes higher better, and undefined values worst."""
+    return np.nan_to_num(np.negative(values) if metric in LOSSES else values, nan=-np.inf)

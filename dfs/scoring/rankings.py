@@ -14,15 +14,30 @@ from dfs.engine.session import inline_executor
 
 
 class Selection(NamedTuple):
-    """The top of a ranking."""
+    """The top of a ranking. Sizes count columns or, where columns are kept together, their groups."""
 
     columns: np.ndarray  # best first
     own_size: int | None  # for methods that find their own
     n_included: int
+    ends: np.ndarray | None = None  # with groups: how many of the columns the best 1, 2, ... groups hold
+
+    @property
+    def depth(self) -> int:
+        """The largest size."""
+        return len(self.columns if self.ends is None else self.ends)
+
+    def width(self, size: int) -> int:
+        """Return how many columns a size stands for."""
+        size = min(size, self.depth)
+        return int(self.ends[size - 1]) if size and self.ends is not None else size
+
+    def top(self, size: int) -> np.ndarray:
+        return self.columns[: self.width(size)]
 
     def usable(self, sizes: Sequence[int]) -> list[int]:
-        """Return the sizes as the selector keeps them: with every included column, and no excluded one."""
-        return np.unique(np.clip(sizes, self.n_included, len(self.columns))).tolist()
+        """Return the sizes as the selector keeps them, with no excluded column. The included ones alone come first."""
+        forced = [self.n_included] if self.n_included else []
+        return np.unique(np.clip([*forced, *sizes], self.n_included, self.depth)).tolist()
 
 
 class Ranker(Protocol):

@@ -64,7 +64,7 @@ def _report(target: Target, n_missing: int, status: np.ndarray) -> None:
 
 def _folds_stage(stages: Sequence[Stage], is_copied: bool) -> Stage:
     """Return the cost of ranking again on each fold of "auto"."""
-    from dfs.selectors.auto_size import _N_FOLDS as N_FOLDS
+    from dfs.selectors.auto_size import N_FOLDS as N_FOLDS
 
     ranking = stages[is_copied:]
     tasks, passes = sum(stage.tasks for stage in ranking), sum(stage.passes for stage in ranking)
@@ -248,7 +248,8 @@ class Selector(SelectorMixin, EngineEstimator):
         depth = max(depth, own_size or 0)
         best = np.flatnonzero(full.ranks <= full.count_columns(depth))
         n_included = full.count_features(int((fitted._status == Status.INCLUDED).sum()))
-        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included)
+        ends = None if full.ends is None else full.ends[:depth]
+        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included, ends)
 
     def _seed(self) -> int:
         if self.random_state is None and self.checkpoint is not None:

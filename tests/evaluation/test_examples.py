@@ -35,7 +35,7 @@ def features(tmp_path, monkeypatch):
 
 def test_thesis_conflict():
     LABELS.rename(columns={"label": "class"}).assign(score=SCORE, split=SPLIT).to_csv("labels.csv", index=False)
-    assert "8 features by SLCCA-Rand. UAR" in run("thesis_conflict", "smile.csv", "labels.csv")
+    assert "8 features, as ranked by SLCCA-Rand.\nExpect UAR" in run("thesis_conflict", "smile.csv", "labels.csv")
     assert Path("conflict.html").exists()
 
 

@@ -50,7 +50,7 @@ def test_a_small_table_takes_one_task_per_ranking_and_gives_the_same_figures(met
     options = QUICK | {"methods": method, "groups": GROUPS, "baselines": False}
     with get_task_stream(client) as stream:
         result = dfs.evaluate(X, Y, scheduler=client, **options)
-    assert sum(task["key"].startswith("dfs_rank-") for task in stream.data) == 7
+    assert sum("dfs-rank-" in str(task["key"]) for task in stream.data) == 7
     pd.testing.assert_frame_equal(result.table, dfs.evaluate(X, Y, **options).table, check_exact=True)
 
 
@@ -58,7 +58,7 @@ def test_a_table_too_large_for_one_task_gives_the_same_figures(client):
     wide, y, _ = planted(1000, 8400)
     with get_task_stream(client) as stream:
         result = dfs.evaluate(wide, y, scheduler=client, **QUICK)
-    assert not any(task["key"].startswith("dfs_rank-") for task in stream.data)
+    assert not any("dfs-rank-" in str(task["key"]) for task in stream.data)
     pd.testing.assert_frame_equal(result.table, dfs.evaluate(wide, y, **QUICK).table, check_exact=True)
 
 

@@ -43,8 +43,9 @@ def test_nested_figures_match_a_naive_loop_for_sizes_and_for_all_features():
             expected[i, test] = models[best].fit(X[train], y[train]).predict(X[test])
             inner.append(errors[best])
         rmse = np.sqrt(np.mean(np.square(inner), axis=1))
-        halves = [np.sqrt(np.mean(inner[rmse.argmin()][groups[train] == g] ** 2)) for g in set(groups[train])]
-        choice = np.argmax(rmse <= rmse.min() + np.std(halves))
+        by_group = np.sqrt([[np.mean(each[groups[train] == g] ** 2) for g in set(groups[train])] for each in inner])
+        paired_errors = np.sqrt(np.var(by_group - by_group[rmse.argmin()], axis=1))
+        choice = np.argmax(rmse <= rmse.min() + np.minimum(paired_errors, 0.01 * abs(y[train].std() - rmse.min())))
         honest[test] = expected[choice, test]
         chosen.append(sizes[choice])
     curve = [root_mean_squared_error(y, predicted) for predicted in expected]
@@ -194,12 +195,12 @@ def test_a_class_that_the_test_rows_lack_is_named():
     assert result.chance == 0.5
 
 
-def test_sizes_beyond_a_tasks_memory_are_dropped_by_default_and_refused_if_asked_for(monkeypatch):
+def test_sizes_beyond_a_tasks_memory_are_dropped_by_default_and_refused_if_asked_for():
     X, y, _ = planted(2000, 600)
-    monkeypatch.setattr("dfs.engine.session.usable_memory", lambda: 38 * 10**6)
-    result = dfs.evaluate(X, y, cv=3, methods="f-test")
+    limits = {"memory": "38MB", "n_jobs": 1}
+    result = dfs.evaluate(X, y, cv=3, methods="f-test", **limits)
     with pytest.raises(dfs.DfsError, match="600 features needs"):
-        dfs.evaluate(X, y, sizes=[5, 600], **F_TEST)
+        dfs.evaluate(X, y, sizes=[5, 600], **limits, **F_TEST)
     assert result.table["size"].max() == 200
     assert "Sizes above 200" in result.notes[0]
     assert "all features is left out" in result.notes[1]
@@ -250,7 +251,7 @@ def test_nogueiras_index_matches_its_definition():
         ({"sizes": [0]}, "at least 1"),
         ({"sizes": []}, "empty"),
         ({"methods": ["f-test", "f-test"]}, "Two methods"),
-        ({"methods": SelectKBest()}, "selectors of dfs"),
+        ({"methods": Ridge()}, "selectors of dfs"),
         ({"learner": "magic"}, "'svm'"),
         ({"learner": Ridge()}, "task is classification"),
         ({"learner": NearestCentroid(metric="none")}, "learner failed"),

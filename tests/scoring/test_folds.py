@@ -22,4 +22,4 @@ def test_classes_are_spread_evenly_and_a_sample_keeps_rare_ones():
     target, rows = encode_target(np.repeat([0, 1, 2], [900, 95, 5])), np.arange(1000)
     for fold in make_folds(target, None, rows, 5, seed=0):
         assert list(np.bincount(target.values[fold.held])) == [180, 19, 1]
-    assert list(np.bincount(target.values[subsample(target.values, rows, 100, seed=0)])) == [86, 10, 4]
+    assert list(np.bincount(target.values[subsample(target, rows, 100, seed=0)])) == [86, 10, 4]

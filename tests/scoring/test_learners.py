@@ -3,12 +3,22 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
 
-from dfs.scoring.learners import C_GRID, LinearOrGaussian, LinearSvm
+from dfs.data.dataset import RowData
+from dfs.data.targets import Classes, Quantities, Survival
+from dfs.scoring.learners import C_GRID, COX_GRID, Cox, LinearOrGaussian, LinearSvm
 from dfs.scoring.svm import hinge_path
 from tests.problems import planted
 
 SHAPES = [(90, 1), (90, 12), (40, 30), (30, 200)]
+
+
+def predictions(learner, X, y, weights, held):
+    target = Classes(y, np.arange(y.max() + 1)) if y.ndim == 1 else Quantities(y)
+    models = learner.fit(X, RowData(target=target, weights=weights), range(len(learner.settings)))
+    return np.stack([model.predict(held).values for model in models])
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -29,7 +39,7 @@ def test_unbalanced_classes_are_predicted_as_by_linear_svc(shape, classes):
     X, held, y = X[50:].astype(float), X[:50], np.array(classes)[y[50:]]
     weights = compute_sample_weight("balanced", y)
     centre = np.average(X, axis=0, weights=weights)
-    for C, found in zip(C_GRID, LinearSvm().predict(X, y, None, held), strict=True):
+    for C, found in zip(C_GRID, predictions(LinearSvm(), X, y, None, held), strict=True):
         oracle = LinearSVC(C=C, dual=False, tol=1e-12, max_iter=10**5).fit(X - centre, y, weights)
         np.testing.assert_array_equal(found, oracle.predict(held - centre))
 
@@ -38,14 +48,14 @@ def test_unbalanced_classes_are_predicted_as_by_linear_svc(shape, classes):
 def test_regression_is_weighted_ridge(shape):
     X, y, _ = planted(*shape)
     X, Y, weights = X.astype(float), np.column_stack([y + 100, -y]), 1.0 + np.arange(len(y)) % 3
-    for C, found in zip(C_GRID, LinearSvm().predict(X, Y, weights, X[:5] + 1), strict=True):
+    for C, found in zip(C_GRID, predictions(LinearSvm(), X, Y, weights, X[:5] + 1), strict=True):
         np.testing.assert_allclose(found, Ridge(alpha=0.5 / C).fit(X, Y, weights).predict(X[:5] + 1), atol=1e-7)
 
 
 def test_the_gaussian_settings_see_an_interaction():
     X = np.random.default_rng(0).standard_normal((400, 2))
     y = (X[:, 0] * X[:, 1] > 0).astype(int)
-    accuracy = (LinearOrGaussian().predict(X[:300], y[:300], None, X[300:]) == y[300:]).mean(axis=1)
+    accuracy = (predictions(LinearOrGaussian(), X[:300], y[:300], None, X[300:]) == y[300:]).mean(axis=1)
     assert accuracy[:-2].max() < 0.7
     assert accuracy[-2:].min() > 0.9
 
@@ -53,4 +63,16 @@ def test_the_gaussian_settings_see_an_interaction():
 def test_the_gaussian_settings_keep_a_rare_class():
     y = (np.arange(8000) == 7) * 1
     X = np.random.default_rng(0).standard_normal((8000, 2)) + 20 * y[:, None]
-    assert (LinearOrGaussian().predict(X, y, None, X[:10])[-2:] == y[:10]).all()
+    assert (predictions(LinearOrGaussian(), X, y, None, X[:10])[-2:] == y[:10]).all()
+
+
+@pytest.mark.parametrize("shape", [(80, 5), (30, 60)])
+def test_cox_is_scikit_survivals_with_tied_times_and_times_of_0(shape):
+    X, risk, _ = planted(*shape)
+    rng, X = np.random.default_rng(0), X.astype(float)
+    time, event = np.floor(4 * rng.exponential(np.exp(-risk / 2))), rng.random(len(X)) < 0.7
+    assert (time == 0).sum() > 2
+    models = Cox().fit(X, RowData(target=Survival.of(time, event)), range(len(COX_GRID)))
+    for alpha, model in zip(COX_GRID, models, strict=True):
+        oracle = CoxPHSurvivalAnalysis(alpha=alpha, ties="breslow", tol=1e-14).fit(X, Surv.from_arrays(event, time))
+        np.testing.assert_allclose(model.predict(X + 1).values[:, 0], oracle.predict(X + 1), atol=1e-5)

@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
+from dfs.data.dataset import Schema
 from dfs.engine.session import open_executor
 from dfs.ingestion.opening import open_dataset
 from dfs.scoring.repeats import repeated_rows
@@ -25,7 +29,7 @@ def test_a_copy_has_the_same_gaps_and_target_and_another_group():
     X, y = np.random.default_rng(0).standard_normal((40, 10)), np.arange(40) % 2
     X[0, 3] = np.nan
     X[[30, 32, 35, 36]] = X[[0, 2, 4, 6]]
-    X[36, -1] += 1e-9
+    X[36, -1] += 0.1
     assert repeats(X, y) == [30, 32]
     assert repeats(X, y, groups=np.r_[:30, 0, 31:40]) == [32]
 
@@ -41,3 +45,33 @@ def test_blank_rows_and_the_levels_of_a_design_stay():
     assert repeats(X[::10].repeat(10, axis=0), y) == []
     X[:3], X[3:6] = np.nan, 0
     assert repeats(X, y) == []
+
+
+ROUNDINGS = {
+    "float32": lambda X: X.astype(np.float32),
+    "six decimals": lambda X: X.round(6),
+    "six digits": lambda X: np.char.mod("%.6g", X).astype(float),
+}
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS.values(), ids=ROUNDINGS)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_rounded_copies_are_copies_whatever_the_columns_units(rounding, container):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((60, 40)) * 10.0 ** rng.integers(-7, 7, 40) + 1000 * (np.arange(40) % 5 == 0)
+    X, y = X * (rng.random(X.shape) < 0.7), rng.standard_normal(60)
+    assert repeats(container(np.vstack([X, rounding(X[:25])])), np.r_[y, rounding(y[:25])]) == list(range(60, 85))
+
+
+@pytest.mark.parametrize("n_columns", [2, 3, 30])
+def test_rows_stay_that_are_merely_close_or_tiny_or_dwarfed_by_an_outlier(n_columns):
+    X, y = np.random.default_rng(0).standard_normal((3000, n_columns)), np.arange(3000) % 2
+    assert repeats(X, y) == repeats(1e-9 * X, y) == repeats(np.vstack([X[1:], 1e9 * X[0]]), y) == []
+
+
+def test_a_column_that_is_passed_over_does_not_hide_copies():
+    X = np.random.default_rng(0).standard_normal((30, 10))
+    data = open_dataset(np.column_stack([np.arange(60), np.tile(X, (2, 1))]), np.arange(60) % 2)
+    with open_executor() as executor:
+        found = repeated_rows(executor, replace(data, schema=Schema(passed_over={0: "identifier"})), np.arange(60))
+    assert list(np.flatnonzero(found)) == list(range(30, 60))
