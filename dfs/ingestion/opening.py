@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -11,15 +11,15 @@ import numpy as np
 
 from dfs.data.arrays import SlicedSource
 from dfs.data.dataset import Dataset, Schema
-from dfs.data.derived import remapped
 from dfs.data.source import Container, Source
 from dfs.data.targets import TASKS
-from dfs.errors import DfsError, some_of
+from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, covariates_of, times_of
 from dfs.ingestion.formats import read_source
 from dfs.ingestion.guesses import features_of, leave_out_bookkeeping
 from dfs.ingestion.later import features_like
+from dfs.ingestion.plink_codes import decoded_target
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request, matching, refuse_repeats
 from dfs.ingestion.reshaping import appended
@@ -149,6 +149,7 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     split_survival(roles.columns, request.task)
 
     targets = roles.columns.get("y", {})
+    targets |= {name: decoded_target(each, (data, labels), data.notes, "y" in given) for name, each in targets.items()}
     is_file = isinstance(sources[0], str | os.PathLike)
     if not targets and (is_file if request.need_target is None else request.need_target):
         raise missing_target(data)
@@ -216,26 +217,12 @@ def _copied(contents: Contents, request: Request) -> Source:
 
 
 def features_only(contents: Contents) -> Contents:
-    """Return a table without the columns that are passed over, and with indicators for its categories."""
-    schema, notes = contents.schema, list(contents.notes)
+    """Return a table without the columns that are passed over."""
+    schema = contents.schema
+    columns = np.delete(np.arange(contents.X.shape[1]), list(schema.passed_over))
     if schema.names is not None:
-        refuse_repeats(np.delete(schema.names, list(schema.passed_over)).tolist(), "The table")
-    if not schema.levels and not schema.passed_over:
+        refuse_repeats(schema.names[columns].tolist(), "The table")
+    if not schema.passed_over:
         return contents
-    names: list[str] = []
-    columns, lookups, all_names = [], {}, contents.feature_names
-    for column in np.delete(np.arange(len(all_names)), list(schema.passed_over)).tolist():
-        if column not in schema.levels:
-            names.append(all_names[column])
-            columns.append(column)
-            continue
-        levels: Sequence[str] = schema.levels[column].tolist()
-        # With one category, as in market baskets, absence is the other. With two, one indicator says everything.
-        for code in range(len(levels) == 2, len(levels)):
-            lookups[len(names)] = np.append(np.arange(len(levels)) == code, 0 if len(levels) == 1 else np.nan)
-            names.append(f"{all_names[column]}={levels[code]}")
-            columns.append(column)
-    if lookups:
-        notes.append(f"Categories, as {len(lookups):,} indicator column(s): {some_of(all_names[list(schema.levels)])}")
-    X = remapped(contents.X, np.array(columns), lookups)
-    return replace(contents, X=X, schema=Schema(np.array(names, object)), notes=notes)
+    named = replace(schema, names=contents.feature_names)
+    return replace(contents, X=contents.X.view(columns=columns), schema=named.take(columns))

@@ -21,7 +21,7 @@ from dfs.errors import DfsError
 from dfs.store import faults
 from dfs.store.chunks import CheckedStore, checked
 
-READS_AT_ONCE = 8  # hides the latency of remote storage
+READS_AT_ONCE = 32  # hides the latency of remote storage
 Decoder = Callable[[Any], Any]  # from one buffer to another
 
 

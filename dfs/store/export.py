@@ -12,7 +12,7 @@ from dfs.numerics.geometry import STRIP
 from dfs.store.contents import GROUPS, Contents, is_present, slices
 from dfs.store.locations import Location, suffixes
 from dfs.store.outputs import atomic_output, atomic_path
-from dfs.store.spreadsheet import separator_of, text_cell
+from dfs.store.spreadsheet import data_cell, separator_of, text_cell
 from dfs.store.writer import write_store
 
 _BLOCK_CELLS = 2**23
@@ -112,7 +112,7 @@ def _cell(value: str | float, quote: Callable[[str], str], missing: str) -> str:
 def _write_delimited(table: _Rows, file: IO[str], separator: str) -> None:
     file.write(separator.join(map(text_cell, table.names)) + "\n")
     # Not empty cells, or a row that is all missing would look like a blank line.
-    file.writelines(separator.join(row) + "\n" for row in table.cells(text_cell, missing="NA"))
+    file.writelines(separator.join(row) + "\n" for row in table.cells(data_cell, missing="NA"))
 
 
 def _write_arff(table: _Rows, file: IO[str]) -> None:
@@ -149,8 +149,12 @@ def _write_parquet(table: _Rows, file: IO[bytes]) -> None:
     def batches() -> Iterator[pa.RecordBatch]:
         for rows, block in table.blocks():
             features = list(map(pa.array, block.T.astype(float_type(block.dtype), order="C")))
+            for column in table.contents.schema.integers:
+                features[column] = with_nulls(block[:, column].astype(np.float64)).cast(pa.int64())
             for column, texts in table.categories(block).items():
-                features[column] = with_nulls(texts).dictionary_encode()
+                is_boolean = set(table.levels[column]) <= {"False", "True", ""}
+                text = with_nulls(texts)
+                features[column] = text.cast(pa.bool_()) if is_boolean else text.dictionary_encode()
             before, after = ([with_nulls(column[rows]) for column in side] for side in (table.before, table.after))
             yield pa.record_batch(before + features + after, table.names)
 

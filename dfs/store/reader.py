@@ -132,7 +132,8 @@ class Store:
         entries = list(map(json.loads, self._read("schema"))) if "schema" in self._description.arrays else []
         levels = {each["column"]: np.array(each["levels"], object) for each in entries if "levels" in each}
         passed_over = {each["column"]: each["passed_over"] for each in entries if "passed_over" in each}
-        return Schema(self.feature_names, levels, passed_over)
+        integers = frozenset(column for each in entries for column in each.get("integers", ()))
+        return Schema(self.feature_names, levels, passed_over, integers)
 
     @cached_property
     def sample_ids(self) -> np.ndarray | None:

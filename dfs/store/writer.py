@@ -51,7 +51,7 @@ def _write(contents: Contents, store: NewStore) -> Description:
             store.write_array(name, values, ("sample", "target")[: values.ndim])
     store.write_array("feature_names", names, ("feature",))
     if entries := _schema_entries(contents.schema):
-        store.write_array("schema", np.array(entries, object), ("described_feature",))
+        store.write_array("schema", np.array(entries, object), ("schema_entry",))
     features = write_features(store, contents.X, names)
     return Description(
         format_version=FORMAT_VERSION,
@@ -78,7 +78,8 @@ def _target_arrays(targets: list[np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _schema_entries(schema: Schema) -> list[str]:
-    """Return, as JSON, each column of which there is more to say than its name."""
+    """Return all that the schema says beside the names, as entries of JSON."""
     levels = [{"column": int(column), "levels": each.tolist()} for column, each in schema.levels.items()]
     passed_over = [{"column": int(column), "passed_over": reason} for column, reason in schema.passed_over.items()]
-    return [json.dumps(entry) for entry in levels + passed_over]
+    integers = [{"integers": sorted(map(int, schema.integers))}] if schema.integers else []
+    return [json.dumps(entry) for entry in levels + passed_over + integers]

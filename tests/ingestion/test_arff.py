@@ -34,8 +34,9 @@ FORMS = {
 @pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
 def test_every_form_gives_the_same_table_even_if_named_csv(ingest, saved, text):
     store = ingest(saved(text, "features.csv"))
-    assert store.feature_names.tolist() == ["mean pitch", "room=small hall", "room=studio", "room=car, parked"]
-    assert_array_equal(store.X[:], [[0.1, 1, 0, 0], [np.nan, 0, 1, 0], [0, 0, 0, 1]])
+    assert store.feature_names.tolist() == ["mean pitch", "room"]
+    assert store.schema.levels[1].tolist() == ["small hall", "studio", "car, parked"]
+    assert_array_equal(store.X[:], [[0.1, 0], [np.nan, 1], [0, 2]])
     assert store.y.tolist() == ["calm", "very angry", ""]
     assert store.sample_ids.tolist() == ["a", "b, c", "d"]
 

@@ -38,7 +38,8 @@ def test_numbers_that_name_or_date_rows_are_no_features(ingest, saved, as_file, 
 def test_such_a_column_can_have_a_role_and_an_array_keeps_it(ingest):
     frame = FRAME.assign(sale_date=45_000 + SHUFFLED, site_id=ROWS % 3, room_id=ROWS % 3)
     store = ingest(frame, "sale_date", groups="site_id", categorical="room_id", task="regression")
-    assert store.feature_names.tolist() == ["f", "label", "room_id=0", "room_id=1", "room_id=2"]
+    assert store.feature_names.tolist() == ["f", "label", "room_id"]
+    assert store.schema.levels[2].tolist() == ["0", "1", "2"]
     assert (store.y[1], store.groups[1]) == (45_007, 1)
     assert ingest(np.column_stack([ROWS, SHUFFLED])).shape == (30, 2)
 

@@ -142,7 +142,8 @@ def _polars(frame):
 )
 def test_frames(ingest, convert):
     store = ingest(convert(FRAME), "y")
-    assert store.feature_names.tolist() == ["f", "count", "flag", "site=south"]
+    assert store.feature_names.tolist() == ["f", "count", "flag", "site"]
+    assert store.schema.levels[3].tolist() == ["north", "south"]
     assert_array_equal(store.X[:], [[0.1, 1, 1, 0], [np.nan, np.nan, 0, 1], [3, 3, 1, np.nan], [4, 4, 1, 0]])
     assert store.y.tolist() == list("uvuv")
     assert store.sample_ids[3] == str(2**62 + 3)

@@ -142,18 +142,20 @@ def test_uneven_labels_are_one_class_unless_declared(ingest, saved):
     store = ingest(path, "y")
     assert store.y.tolist() == ["joy", "joy", "joy", "", "fear", ""]
     assert store.labelled.tolist() == [True, True, True, False, True, False]
-    assert store.feature_names.tolist() == ["x", "gene=AA", "gene=Aa", "gene=aa"]
+    assert store.feature_names.tolist() == ["x", "gene"]
+    assert store.schema.levels[1].tolist() == ["AA", "Aa", "aa"]
     assert any("Joy as joy" in note for note in store.notes)
     assert ingest(path, "y", categorical="y").y.tolist() == ["joy", "Joy", "joy", "", "fear", "NA"]
 
 
 @pytest.mark.usefixtures("tiny_blocks")
-def test_text_becomes_indicators_or_is_listed_however_late_it_starts(ingest, saved):
+def test_text_becomes_categories_or_is_listed_however_late_it_starts(ingest, saved):
     pains = ["none", "none", "", "mild", "bad", "mild", "bad", "bad"]
     rows = [f"00{n},{pain},{'FM'[n % 2]},remark {n},2024-01-0{n % 2 + 1},{n / 2}" for n, pain in enumerate(pains)]
     store = ingest(saved("\n".join(["id,pain,sex,note,day,y", *rows])), "y")
-    assert store.feature_names.tolist() == ["pain=bad", "pain=mild", "pain=none", "sex=M"]
-    assert_array_equal(store.X[1:5], [[0, 0, 1, 1], [np.nan] * 3 + [0], [0, 1, 0, 1], [1, 0, 0, 0]])
+    assert store.feature_names.tolist() == ["pain", "sex"]
+    assert store.schema.levels[0].tolist() == ["bad", "mild", "none"]
+    assert_array_equal(store.X[1:5], [[2, 1], [np.nan, 0], [1, 1], [0, 0]])
     assert store.sample_ids[7] == "007"
     assert store.task == "regression"
     assert {"Left out (free text): 'note'", "Left out (dates or times): 'day'"} <= set(store.notes)
@@ -237,14 +239,14 @@ def test_a_gct_file_with_blank_descriptions(ingest, saved):
 
 def test_categories_of_a_small_table_are_not_taken_for_names(ingest, saved):
     store = ingest(saved("c,y\nu,0\nv,1\nw,0\nu,1\n"), "y")
-    assert (store.feature_names.tolist(), store.sample_ids) == (["c=u", "c=v", "c=w"], None)
+    assert (store.feature_names.tolist(), store.sample_ids) == (["c"], None)
 
 
 def test_files_append_by_column_name(ingest, saved):
     first = saved("id,a,b,colour,y\nr1,1,2,red,u\nr2,3,4,red,v\n", "first.csv")
     second = saved("Y;colour;B;a;id\nv;blue;6,5;5;r3\nu;red;8;7;r4\n", "second.csv")
     store = ingest([first, second], "y")
-    assert store.feature_names.tolist() == ["a", "b", "colour=red"]
+    assert store.feature_names.tolist() == ["a", "b", "colour"]
     assert store.X[:].tolist() == [[1, 2, 1], [3, 4, 1], [5, 6.5, 0], [7, 8, 1]]
     assert store.y.tolist() == list("uvvu")
     assert store.sample_ids.tolist() == ["r1", "r2", "r3", "r4"]

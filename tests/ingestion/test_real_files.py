@@ -36,12 +36,9 @@ def plain_table(path):
     return frame.set_index("Name").T.drop("Description", errors="ignore") if "genes" in path.name else frame
 
 
-def expected_feature(cells, name):
-    if name in cells:
-        return [np.nan if cell == "?" else float(cell) for cell in cells[name]]
-    attribute, value = name.split("=")
-    missing = 0 if value == "t" else np.nan
-    return [missing if cell == "?" else cell == value for cell in cells[attribute]]
+def expected_feature(cells, name, levels=None):
+    number = float if levels is None else levels.tolist().index
+    return [np.nan if cell == "?" else number(cell) for cell in cells[name]]
 
 
 def test_every_listed_file(data_folder, tmp_path, monkeypatch):
@@ -57,7 +54,10 @@ def test_every_listed_file(data_folder, tmp_path, monkeypatch):
         assert store.shape == (case["rows"], case["features"] or store.shape[1]), case
         frame = plain_table(data_folder / "files" / case["file"])
         cells = dict(zip(frame.columns, frame.to_numpy().T, strict=True))
-        assert_array_equal(store.X[:].T, [expected_feature(cells, name) for name in store.feature_names], str(case))
+        expected = [
+            expected_feature(cells, name, store.schema.levels.get(j)) for j, name in enumerate(store.feature_names)
+        ]
+        assert_array_equal(store.X[:].T, expected, str(case))
         if "--labels" in case["options"]:
             labels = plain_table(data_folder / "files" / case["options"][case["options"].index("--labels") + 1])
             by_name = dict(zip(labels.iloc[:, 0], labels["label"], strict=True))

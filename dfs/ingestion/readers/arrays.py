@@ -15,6 +15,7 @@ from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, Levels, as_text, columns_of, library_of
+from dfs.ingestion.plink_codes import with_missing_genotypes
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Numbered, Request, matching
 from dfs.store.contents import Contents
@@ -46,8 +47,10 @@ def as_source(array: Any) -> Source:
 
 
 def read_array(array: Any, source: str, request: Request) -> RawTable:
-    values = Transposed(as_source(array)) if request.transpose else as_source(array)
-    return RawTable(source, Numbered(values.shape[1]), values)
+    notes: list[str] = []
+    values = with_missing_genotypes(as_source(array), notes)
+    values = Transposed(values) if request.transpose else values
+    return RawTable(source, Numbered(values.shape[1]), values, notes=notes)
 
 
 def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) -> RawTable:
@@ -181,6 +184,7 @@ def read_contents(contents: Contents, source: str, request: Request) -> RawTable
         Numbered(contents.X.shape[1]) if schema.names is None else schema.names.tolist(),
         contents.X,
         {column: Levels(levels, declared=True) for column, levels in schema.levels.items()},
+        integers=set(schema.integers),
         left_out=dict(schema.passed_over),
         vectors={name: Column(each, contents.target_tasks.get(name), True) for name, each in contents.columns.items()},
         sample_ids=contents.sample_ids,

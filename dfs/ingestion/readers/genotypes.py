@@ -9,6 +9,7 @@ import numpy as np
 from dfs.data.coded import MissingCoded
 from dfs.errors import DfsError
 from dfs.ingestion.columns import Column
+from dfs.ingestion.plink_codes import MISSING_PHENOTYPE, phenotype
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.annotated import Node, checked_lengths, load, made_unique
 from dfs.ingestion.request import Request
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PHENOTYPE = "PHENOTYPE"
-MISSING_PHENOTYPE = -9
 _BED_BY_VARIANTS = b"\x6c\x1b\x01"
 _FAM = ("FID", "IID", "PAT", "MAT", "SEX", PHENOTYPE)
 _BIM = ("chromosome", "id", "centimorgans", "position", "counted", "other")
@@ -80,20 +80,6 @@ def _describe_samples(table: RawTable, samples: "pd.DataFrame") -> None:
         table.vectors[PHENOTYPE] = phenotype(numbers, table.notes)
     if is_present(table.vectors[PHENOTYPE].values).any():
         table.defaults["y"] = [PHENOTYPE]
-
-
-def phenotype(numbers: np.ndarray, notes: list[str]) -> Column:
-    """Read a phenotype as PLINK does. -9 is missing, and so is 0 beside the 1 of controls and the 2 of cases."""
-    distinct = set(np.unique(numbers[~np.isnan(numbers)]).tolist()) - {MISSING_PHENOTYPE}
-    is_case_control = distinct <= {0, 1, 2}
-    # With no 2, controls are 0 and cases 1, as for PLINK's --1.
-    codes = [MISSING_PHENOTYPE] if distinct == {0, 1} or not is_case_control else [MISSING_PHENOTYPE, 0]
-    is_missing = np.isin(numbers, codes)
-    if is_missing.any() and not is_missing.all():
-        notes.append(
-            f"Read {is_missing.sum():,} phenotype(s) of {' or '.join(map(str, codes))} as missing, as PLINK does"
-        )
-    return Column(np.where(is_missing, np.nan, numbers), "classification" if is_case_control else "regression")
 
 
 def is_vcf_zarr(root: Node) -> bool:
