@@ -13,7 +13,7 @@ from zarr.abc.store import ByteRequest
 from zarr.abc.store import Store as ZarrStore
 from zarr.buffer import default_buffer_prototype
 from zarr.errors import NodeTypeValidationError
-from zarr.storage import LocalStore, StorePath
+from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from dfs.errors import DfsError, without_credentials
 from dfs.store import faults
@@ -88,6 +88,8 @@ class CheckedStore(ReadOnlyStore):
         self.witness = witness or Witness(own_metadata, str(array.attrs.get(IDENTITY, "")))
 
     def __repr__(self) -> str:
+        if isinstance(self.inner, FsspecStore):
+            return without_credentials(self.inner.fs.unstrip_protocol(self.inner.path))
         return without_credentials(str(self.folder or self.inner))
 
     async def get(self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None) -> Buffer | None:

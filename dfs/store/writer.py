@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dfs.data.compressed import CompressedSource
 from dfs.data.dataset import Schema
 from dfs.data.source import Source
 from dfs.errors import DfsError
@@ -22,7 +23,7 @@ from dfs.store.source import ZarrSource
 
 def write_store(contents: Contents, location: Location) -> Store:
     """Write ``contents`` in bounded memory. The store appears, or replaces an older one, only once complete."""
-    check_harmless(location, list(_zarr_paths(contents.X)))
+    check_harmless(location, list(_paths(contents.X)))
     identity = str(uuid.uuid4())
     publish(location, lambda building: _write(contents, NewStore(building, identity)).metadata())
     store = open_store(location.path, location.options)
@@ -31,12 +32,12 @@ def write_store(contents: Contents, location: Location) -> Store:
     return store
 
 
-def _zarr_paths(source: Source) -> Iterator[str]:
-    """Yield where the zarr arrays lie that a user gave as objects, and not by their paths."""
-    if isinstance(source, ZarrSource):
+def _paths(source: Source) -> Iterator[str]:
+    """Yield where a source's arrays lie, since a user may have given them as objects and not by their paths."""
+    if isinstance(source, ZarrSource | CompressedSource):
         yield str(source)
     for part in source.parts:
-        yield from _zarr_paths(part)
+        yield from _paths(part)
 
 
 def _write(contents: Contents, store: NewStore) -> Description:

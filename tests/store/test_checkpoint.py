@@ -1,3 +1,5 @@
+import stat
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,8 @@ def test_an_unwritable_folder_is_named(fit, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(dfs.DfsError, match=r"Cannot write .*file"):
         fit(*planted(20, 5)[:2], checkpoint=tmp_path / "file")
+
+
+def test_only_its_owner_can_read_a_checkpoint(fit, tmp_path):
+    fit(*planted(20, 5)[:2])
+    assert [stat.S_IMODE(run.stat().st_mode) for run in tmp_path.iterdir()] == [0o700]

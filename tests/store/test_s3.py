@@ -5,11 +5,14 @@ import fsspec
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import dfs
 from dfs.errors import DfsError
+from dfs.store.claim import claiming
 from dfs.store.locations import Location
 from dfs.store.ranking_file import read_ranking, write_ranking
+from tests.races import ingests_at_once, replacement_during_ranking
 from tests.s3 import s3  # noqa: F401
 
 X = np.random.default_rng(0).normal(size=(520, 6))
@@ -67,3 +70,77 @@ def test_a_wrong_secret_is_a_clear_error_that_does_not_repeat_it(bucket):
 
 def test_credentials_in_a_url_are_not_shown():
     assert str(Location.of("sftp://me:secret@127.0.0.1/s.zarr?signature=secret")) == "sftp://127.0.0.1/s.zarr"
+
+
+def test_a_name_is_never_a_pattern(bucket):
+    url, options, fs = bucket
+    for name, rows in (("run1", 3), ("run[1]", 4), ("run[1]", 5), ("run*", 6), ("run*", 7)):
+        dfs.ingest(X[:rows], f"{url}/{name}.zarr", storage_options=options)
+    with pytest.raises(DfsError, match="infinite"):
+        dfs.ingest(X * np.inf, f"{url}/run[0-9].zarr", storage_options=options)
+    for name, rows in (("run1", 3), ("run[1]", 5), ("run*", 7)):
+        assert_array_equal(dfs.open_store(f"{url}/{name}.zarr", options).X[:], X[:rows])
+    assert len({key.split("/")[2] for key in fs.find(url)}) == 3
+
+
+def test_an_input_is_safe_under_any_of_its_names(bucket):
+    url, options, _ = bucket
+    store = dfs.ingest(X, f"{url}/s.zarr", y=X[:, 0], storage_options=options)
+    other = store.path.replace("s3://", "s3a://")
+    cases = [(store.path, other), (f"{other}/X", store.path), (store.X, other), (X, f"{other}/X/inner")]
+    for source, output in cases:
+        with pytest.raises(DfsError, match=r"would be lost|lies inside"):
+            dfs.ingest(source, output, storage_options=options)
+    store.verify()
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    monkeypatch.setattr("dfs.store.claim.LEASE", 3)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.usefixtures("short_lease")
+def test_of_two_ingests_at_once_one_wins_whole(bucket, is_first):
+    url, options, _ = bucket
+    for attempt in range(2):
+        assert ingests_at_once(f"{url}/{attempt}", options, is_first) in ("one won", "both won, in turn")
+
+
+def test_a_replacement_during_a_ranking_never_mixes_the_two(bucket):
+    url, options, _ = bucket
+    outcomes = {replacement_during_ranking(f"{url}/{n}", options, delay) for n, delay in enumerate((0, 0.7))}
+    assert outcomes <= {"old ranking", "error"}
+
+
+@pytest.mark.usefixtures("short_lease")
+def test_a_live_writer_keeps_its_place_and_a_killed_one_loses_it(bucket):
+    url, options, fs = bucket
+    with claiming(Location.of(url, options)), pytest.raises(DfsError, match="Another ingest is writing"):
+        dfs.ingest(X, url, storage_options=options)
+    for remains in ("dfs-unfinished", "dfs-unfinished-0123", "X/c/7/7"):
+        fs.pipe_file(f"{url}/{remains}", b"")
+    assert_array_equal(dfs.ingest(X, url, storage_options=options).X[:], X)
+    assert not [key for key in fs.find(url) if "unfinished" in key or "7/7" in key]
+
+
+def test_a_mistyped_bucket_is_not_created(bucket):
+    _, options, fs = bucket
+    attempts = [
+        lambda: dfs.FTestSelector(checkpoint="s3://bukcet/saved", storage_options=options).fit(X, X[:, 0]),
+        lambda: dfs.ingest(X, "s3://bukcet/s.zarr", storage_options=options),
+        lambda: write_ranking("s3://bukcet/r.csv", [0], ["a"], [1], options),
+    ]
+    for attempt in attempts:
+        with pytest.raises(DfsError, match="bucket s3://bukcet does not exist"):
+            attempt()
+    assert not fs.exists("bukcet")
+
+
+def test_keys_in_a_url_work_and_are_shown_nowhere(bucket):
+    url, options, _ = bucket
+    with_keys = url.replace("://", f"://{options['key']}:{options['secret']}@")
+    store = dfs.ingest(sparse.csr_array(X), with_keys, storage_options={"endpoint_url": options["endpoint_url"]})
+    assert_array_equal(store.X[:], X)
+    assert options["secret"] not in repr([store, store.X, store.path, store.source, str(store.source)])
+    assert Location.of("s3://key:se/cret@b/x").options == {"key": "key", "secret": "se/cret"}

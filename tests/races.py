@@ -1,0 +1,53 @@
+"""Writers and readers that race for one store. Each try returns its outcome, and raises if data was mixed."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import dfs
+from tests.problems import planted
+
+
+def _or_none(future):
+    try:
+        return future.result()
+    except dfs.DfsError:
+        return None
+
+
+def ingests_at_once(url, options, is_first, pool=ThreadPoolExecutor):
+    """Ingest two tables of one shape to one URL, where there is no store yet or an older one."""
+    tables = [np.full((20, 4000), value) for value in (0.5, 1.5)]
+    if not is_first:
+        dfs.ingest(np.eye(3), url, storage_options=options)
+    with pool(2) as writers:
+        futures = [
+            writers.submit(dfs.ingest, X, url, y=X[:, 0], task="regression", storage_options=options) for X in tables
+        ]
+    winners = [X for X, future in zip(tables, futures, strict=True) if _or_none(future)]
+    if not winners:
+        return "both failed"
+    store = dfs.open_store(url, options)
+    store.verify()
+    [winner] = [X for X in winners if X[0, 0] == store.y[0]]
+    assert_array_equal(store.X[:], winner)
+    return "both won, in turn" if winners[1:] else "one won"
+
+
+def replacement_during_ranking(url, options, delay):
+    """Replace a store with noise, and start to rank the old one ``delay`` of an ingest's time later."""
+    X, y, _ = planted(60, 9000)
+    start = time.monotonic()
+    store = dfs.ingest(X, url, y=y, storage_options=options)
+    duration = time.monotonic() - start
+    with ThreadPoolExecutor(2) as pool:
+        replacing = pool.submit(dfs.ingest, X[::-1], url, y=y, storage_options=options)
+        time.sleep(delay * duration)
+        fitted = _or_none(pool.submit(dfs.RandomCCASelector(random_state=0).fit, store))
+    assert_array_equal(replacing.result().X[:], X[::-1])
+    if fitted is None:
+        return "error"
+    assert_array_equal(fitted.ranking_, dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_)
+    return "old ranking"
