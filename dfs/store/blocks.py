@@ -20,8 +20,8 @@ from dfs.data.grid import Position
 from dfs.errors import DfsError
 from dfs.store import faults
 from dfs.store.chunks import CheckedStore, checked
+from dfs.store.locations import REQUESTS_AT_ONCE
 
-READS_AT_ONCE = 32  # hides the latency of remote storage
 Decoder = Callable[[Any], Any]  # from one buffer to another
 
 
@@ -161,7 +161,7 @@ class ZarrVector:
         for span in spans:
             numbers = range(span.start // self.chunk, -(-span.stop // self.chunk))
             if self.reader.store.folder is None and len(numbers) > 1:
-                with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+                with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
                     chunks = list(pool.map(self.reader, zip(numbers)))
             else:
                 chunks = list(map(fetch, zip(numbers)))

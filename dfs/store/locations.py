@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
+REQUESTS_AT_ONCE = 16  # hides the latency of remote storage
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|connection_string|authorization", re.IGNORECASE)
 _S3_KEYS = re.compile(r"(?P<scheme>s3a?://)(?P<key>[^/:@]*):(?P<secret>[^@]*)@")
 _PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")
@@ -94,8 +95,17 @@ class Location:
     def fs(self) -> fsspec.AbstractFileSystem:
         if self.is_local:
             return fsspec.filesystem("file")
-        # Listings are not cached, because other processes write too.
-        return fsspec.url_to_fs(self.path, **{"use_listings_cache": False, **self.options})[0]
+        return fsspec.url_to_fs(self.path, **self._fs_options)[0]
+
+    @property
+    def _fs_options(self) -> dict[str, Any]:
+        options = {"use_listings_cache": False, **self.options}  # Other processes write too.
+        if self.path.startswith(("s3://", "s3a://")):  # s3fs keeps 10 connections, for all threads together
+            options["config_kwargs"] = {
+                "max_pool_connections": 4 * REQUESTS_AT_ONCE,
+                **options.get("config_kwargs", {}),
+            }
+        return options
 
     @property
     def parents(self) -> list["Location"]:
@@ -161,7 +171,7 @@ class Location:
 
         if self.is_local:
             return LocalStore(self.path, read_only=True)
-        return FsspecStore.from_url(self.path, {"use_listings_cache": False, **self.options}, read_only=True)
+        return FsspecStore.from_url(self.path, self._fs_options, read_only=True)
 
     @contextmanager
     def explaining(self, verb: str) -> Iterator[None]:

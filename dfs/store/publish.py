@@ -10,11 +10,10 @@ from contextlib import contextmanager, suppress
 from dfs.errors import DfsError, some_of
 from dfs.store.claim import claiming, is_claim
 from dfs.store.description import ARRAY_NAME, METADATA, UNFINISHED, has_description
-from dfs.store.locations import Location
+from dfs.store.locations import REQUESTS_AT_ONCE, Location
 from dfs.store.outputs import inherit_access, partial_name
 
 _OWN_ENTRY = re.compile(rf"{ARRAY_NAME.pattern}|{METADATA}|{UNFINISHED}(-[0-9a-f]+)?|\.DS_Store")
-_REQUESTS_AT_ONCE = 16
 
 Build = Callable[[Location], bytes]
 
@@ -141,5 +140,5 @@ def _empty(location: Location) -> None:
 
 
 def _each(action: Callable[[str], None], names: Iterable[str]) -> None:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         list(pool.map(action, names))

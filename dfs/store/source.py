@@ -17,10 +17,11 @@ from dfs.data.coded import MissingCoded
 from dfs.data.grid import assemble
 from dfs.data.source import Container, Piece, Source
 from dfs.numerics.geometry import RECHUNK_BYTES, SLAB, STRIP, Index, Shape
-from dfs.store.blocks import READS_AT_ONCE, BlockReader, region_of
+from dfs.store.blocks import BlockReader, region_of
 from dfs.store.chunks import ReadOnlyStore, checked
 from dfs.store.description import IDENTITY, METADATA
 from dfs.store.encoding import array_metadata, chunk_bytes
+from dfs.store.locations import REQUESTS_AT_ONCE
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -49,7 +50,7 @@ class ZarrSource(Container):
         return str(self.reader)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
-        threads = 0 if self.reader.store.folder else READS_AT_ONCE
+        threads = 0 if self.reader.store.folder else REQUESTS_AT_ONCE
         return Piece(assemble, (self.reader, self.reader.block, self.dtype, rows, columns, threads))
 
     def shared(self) -> Source | None:

@@ -13,7 +13,7 @@ from scipy import sparse
 from zarr.storage import LocalStore, WrapperStore
 
 import dfs
-from dfs.data.source import Piece
+from dfs.store.blocks import BlockReader
 from dfs.store.faults import Unreachable
 from dfs.store.source import source_of
 from tests.problems import planted
@@ -52,21 +52,23 @@ def test_an_open_store_never_reads_the_one_that_replaced_it(path, kind, was_read
         assert not isinstance(caught.value, Unreachable)
 
 
-def test_a_replacement_during_a_ranking_ends_it_and_leaves_the_checkpoint_sound(path, tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", [dfs.RandomCCASelector, dfs.SLCCASelector])
+def test_a_replacement_during_a_ranking_ends_it_and_leaves_the_checkpoint_sound(path, tmp_path, monkeypatch, kind):
     X, y, _ = planted(60, 9000)
-    selector = dfs.RandomCCASelector(random_state=0, n_jobs=1, checkpoint=tmp_path / "saved")
-    store, as_stored = dfs.ingest(X, path, y=y), Piece.as_stored
+    store, read, reads, last = dfs.ingest(X, path, y=y), BlockReader.__call__, [], None
 
-    def replace_once_results_are_saved(piece):
-        if list(tmp_path.glob("saved/*/*/*.npz")):
-            monkeypatch.undo()
+    def replace_before_the_last(reader, at):
+        reads.append(at)
+        if len(reads) == last:
             dfs.ingest(X[::-1], path, y=y)
-        return as_stored(piece)
+        return read(reader, at)
 
-    monkeypatch.setattr(Piece, "as_stored", replace_once_results_are_saved)
+    monkeypatch.setattr(BlockReader, "__call__", replace_before_the_last)
+    expected = kind(random_state=0, n_jobs=1).fit(store).ranking_
+    last = 2 * len(reads)
+    selector = kind(random_state=0, n_jobs=1, checkpoint=tmp_path / "saved")
     with pytest.raises(dfs.DfsError, match="replaced"):
         selector.fit(store)
-    expected = dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_
     assert selector.fit(dfs.ingest(X, path, y=y)).ranking_.tolist() == expected.tolist()
 
 

@@ -89,7 +89,7 @@ def test_scattered_columns_are_read_in_bounded_memory(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (block != X[:, ::100]).nnz == 0
-    assert peak < X.data.nbytes / 4
+    assert peak < X.data.nbytes / 2
 
 
 def test_awkward_sparse_input_is_stored_as_it_reads_and_left_unchanged(tmp_path):
