@@ -37,6 +37,7 @@ def check_number(name: str, value: Any, *, positive: bool = False) -> float:
 
 def check_choice(name: str, value: Any, *choices: Any) -> Any:
     """Return ``value``, one of ``choices``."""
+    value = bool(value) if isinstance(value, np.bool_) else value
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
         raise DfsError(f"{name} is {value!r}; choose one of {some_of(choices, len(choices))}.")
     return value

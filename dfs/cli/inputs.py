@@ -84,7 +84,7 @@ def input_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def open_input(paths: Sequence[str], options: Mapping[str, Any], **more: Any) -> "Contents":
     """Open a store or files, which are described. ``more`` holds further options of `open_table`, and roles."""
-    from dataclasses import fields
+    from dataclasses import fields, replace
 
     from dfs.ingestion.api import summary
     from dfs.ingestion.opening import features_only, open_table
@@ -95,6 +95,7 @@ def open_input(paths: Sequence[str], options: Mapping[str, Any], **more: Any) ->
     arguments.pop("target", None)
     settings = {each.name: arguments.pop(each.name) for each in fields(Request) if each.name in arguments}
     table = features_only(open_table(list(paths), arguments, **settings))
-    if paths[1:] or not is_store(paths[0], options.get("storage_options")):
-        click.echo(summary(table), err=True)
+    if paths[1:] or "://" in paths[0] or not is_store(paths[0]):
+        # A fit or an evaluation reports the notes itself.
+        click.echo(summary(replace(table, notes=[]) if settings["need_target"] else table), err=True)
     return table

@@ -1,7 +1,8 @@
-"""Sources that show another one transposed, or with some columns recoded, and exact conversion to floats."""
+"""Sources that show another one transposed, unpacked or with some columns recoded, and exact conversion to floats."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -74,6 +75,43 @@ def _recode(piece: Piece, columns: Index, lookups: dict[int, np.ndarray], blank:
     order = np.arange(width := block.shape[1])
     order[list(lookups)], order[blank] = width + 1 + np.arange(len(lookups)), width
     return sparse.hstack([block, sparse.csr_array(added)], block.format, dtype)[:, as_slice(order)]
+
+
+class Packing(NamedTuple):
+    """How stored numbers become values: some stand for a missing value, and the rest are scaled and then offset."""
+
+    missing: tuple[float, ...] = ()
+    scale: float = 1
+    offset: float = 0
+
+    def __str__(self) -> str:
+        steps = [f"{each:g} is missing" for each in self.missing]
+        return ", ".join(steps + [f"times {self.scale:g} plus {self.offset:g}"] * (self[1:] != (1, 0)))
+
+    def result_type(self, stored: np.dtype) -> np.dtype:
+        return float_type(stored) if self[1:] == (1, 0) else np.dtype(np.float64)
+
+    def apply(self, stored: np.ndarray) -> np.ndarray:
+        values = stored.astype(self.result_type(stored.dtype))
+        values[np.isin(values, np.array(self.missing, float_type(stored.dtype)))] = np.nan
+        return values * self.scale + self.offset
+
+
+@dataclass(eq=False)
+class Unpacked(Derived):
+    """The values of another source, which is dense and packed."""
+
+    packing: Packing
+
+    def __post_init__(self) -> None:
+        self.shape, self.grain, self.dtype = self.base.shape, self.base.grain, self.packing.result_type(self.base.dtype)
+
+    def piece(self, rows: Index, columns: Index) -> Piece:
+        return Piece(_unpack, (self.base.piece(rows, columns), self.packing))
+
+
+def _unpack(piece: Piece, packing: Packing) -> np.ndarray:
+    return packing.apply(piece.load())
 
 
 def look_up(lookup: np.ndarray, codes: np.ndarray) -> np.ndarray:

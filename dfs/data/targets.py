@@ -12,6 +12,7 @@ from dfs.numerics.cox import RiskSets
 Task = Literal["classification", "regression", "survival"]
 TASKS = ("auto", "classification", "regression", "survival")
 MAX_IMPLIED_CLASSES = 20
+_LONGEST_FIXED_LABEL = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +51,18 @@ class Classes(Target):
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "Classes":
-        classes, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+        if labels.dtype == object:  # Sorting millions of Python strings would take seconds.
+            codes = numbered(labels)
+            classes = labels[np.unique(codes, return_index=True)[1]]
+            # In an array of text every entry is as wide as the longest.
+            classes = classes.astype(str) if max(map(len, map(str, classes))) <= _LONGEST_FIXED_LABEL else classes
+        else:
+            classes, first, codes = np.unique(labels, return_index=True, return_inverse=True)
+            order = np.argsort(first)
+            classes, codes = classes[order], np.argsort(order)[codes]
         if len(classes) < 2:
             raise DfsError(f"The target has only one class, {str(classes[0])!r}; at least two classes are needed.")
-        order = np.argsort(first)
-        return cls(np.argsort(order)[codes], classes[order])
+        return cls(codes, classes)
 
     def __str__(self) -> str:
         return f"classification, {self.n_columns} classes"

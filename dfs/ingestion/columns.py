@@ -10,9 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from dfs.data.dataset import Covariates, Schema
-from dfs.data.targets import Task
+from dfs.data.targets import Task, numbered
+from dfs.engine.session import computing_on
 from dfs.errors import DfsError
 from dfs.ingestion.request import fold
+from dfs.parameters import Scheduler
 from dfs.store.contents import is_present
 
 NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -46,6 +48,23 @@ class Levels:
     def count(self, name: str) -> int:
         return self.counts[self.codes[name]] if name in self.codes else 0
 
+    def drop_decimal_points(self) -> None:
+        """Undo pandas, which writes speaker 7 as 7.0 in any file where one speaker is missing."""
+        if not self.declared and all(text.endswith(".0") and text[:-2].isdecimal() for text in self.codes):
+            self.codes = {text[:-2]: code for text, code in self.codes.items()}
+
+    def numbers(self, decimal: str) -> np.ndarray | None:
+        """Return each text's number, and then NaN; or None if some are words, or would merge as 01 and 1 do."""
+        import pyarrow as pa
+
+        from dfs.ingestion.numbers import parse_numbers
+
+        texts = [*self.codes, ""]
+        values, words = parse_numbers(pa.array(texts, pa.string()), np.ones(len(texts), bool), decimal)
+        digits = [text.lstrip("0") for text in texts if text.isdecimal()]
+        is_exact = len(set(digits)) == len(digits) and not (np.abs(values) >= 2**53).any()
+        return values if is_exact and not len(words) else None
+
     def usual_spellings(self) -> list[str]:
         """Return, for each code, the commonest of the texts that differ from it only in case or spacing."""
         names = list(self.codes)
@@ -61,13 +80,12 @@ class Levels:
 class Column:
     """One value per row: numbers with NaN, or text objects with empty text, where it is missing.
 
-    ``task`` is what its source says of it as a target. ``untyped`` marks numbers from a text file, ``integer`` those
-    of an integer type, even if now held as floats, and ``dated`` text that was dates.
+    ``task`` is what its source says of it as a target. ``integer`` marks numbers of an integer type, even if now
+    held as floats, and ``dated`` text that was dates.
     """
 
     values: np.ndarray
     task: Task | None = None
-    untyped: bool = False
     integer: bool = False
     dated: bool = False
 
@@ -112,7 +130,18 @@ class Column:
     def texts(self) -> np.ndarray:
         if self.is_text:
             return self.values
-        return np.array([as_text(value) if value == value else "" for value in self.values.tolist()], dtype=object)
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        return np.array([as_text(value) if value == value else "" for value in distinct.tolist()], object)[codes]
+
+    def codes(self) -> np.ndarray:
+        """Number the values from 0."""
+        return numbered(self.values)
+
+    def equals(self, other: "Column") -> bool:
+        """Tell whether two columns say the same, be it in numbers or in text."""
+        if self.is_text or other.is_text:
+            return np.array_equal(self.texts(), other.texts())
+        return np.array_equal(self.values, other.values, equal_nan=True)
 
     def plain(self) -> np.ndarray:
         """Return the values, as text if they are categories."""
@@ -133,6 +162,14 @@ def is_frame(table: Any) -> bool:
     return isinstance(nw.from_native(table, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
+def computed(value: Any, scheduler: Scheduler) -> Any:
+    """Return a Dask collection's result, from the user's scheduler, and anything else as it is."""
+    if not hasattr(value, "__dask_graph__"):
+        return value
+    with computing_on(scheduler) as client:
+        return value.compute(scheduler=client)
+
+
 def _as_array(values: Any) -> np.ndarray:
     # As objects, missing values stay missing; NumPy would spell out a NaN among text, and drop a mask.
     if isinstance(values, list | tuple | np.ma.MaskedArray):
@@ -142,7 +179,6 @@ def _as_array(values: Any) -> np.ndarray:
 
 def columns_of(vectors: Any, n_rows: int | None, what: str) -> dict[str, Column]:
     """Convert an argument such as ``y``, of one or several columns, naming them after it if they have no names."""
-    vectors = vectors.compute() if hasattr(vectors, "__dask_graph__") else vectors
     if is_frame(vectors):
         frame = nw.from_native(vectors).lazy().collect()
         named = {str(name): frame.get_column(name).to_native() for name in frame.columns}

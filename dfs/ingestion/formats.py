@@ -1,12 +1,17 @@
 """Choosing the reader for a file or a container."""
 
+import json
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from os.path import commonpath
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -15,7 +20,8 @@ from dfs.errors import DfsError
 from dfs.ingestion.columns import is_frame, library_of
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import read_array, read_contents, read_zarr
-from dfs.ingestion.request import Request
+from dfs.ingestion.request import Request, natural_order
+from dfs.ingestion.reshaping import appended, transposed
 from dfs.ingestion.text_file import TextFile
 from dfs.store.contents import Contents
 from dfs.store.locations import Location, PathLike, suffixes
@@ -36,6 +42,11 @@ _REFUSED = {
     ".zip": "is an archive. Unpack it",
 }
 _LAZY = ("zarr", "h5py", "dask", "dask_expr", "dfs")
+_ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
+_HIDDEN = re.compile(r"(^|/)[._][^=/]*(/|$)")  # Such as _SUCCESS and _metadata.
+_PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
+_PARTITION_NULL = "__HIVE_DEFAULT_PARTITION__"
+_PARTITION_NUMBER = re.compile(rf"0|-?[1-9]\d*|{_PARTITION_NULL}")
 _PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine", "bed_reader": "bed-reader"}
 _SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
 
@@ -96,12 +107,13 @@ def _read_path(path: PathLike, request: Request) -> RawTable:
     if suffix in _REFUSED:
         raise DfsError(f"{source} {_REFUSED[suffix]}.")
     with location.explaining("read"):
-        if not location.fs.exists(location.path):
-            raise DfsError(f"{source} does not exist. Check the path.")
-        is_folder = location.fs.isdir(location.path) and not location.path.startswith("http")
-        if is_folder and not (location.is_local and _BINARY_READERS.get(suffix) == "frames.read_parquet"):
+        if _is_folder(location):
             return _read_folder(location, request)
-        local = location.path if is_folder else _local_file(location, request, suffix)
+        if location.is_local and not location.fs.exists(location.path):
+            raise DfsError(f"{source} does not exist. Check the path.")
+        local = _local_file(location, request, suffix)
+        with open(local, "rb") as start:
+            suffix = ".parquet" if start.read(4) == b"PAR1" and suffix not in (".csv", ".tsv", ".txt") else suffix
     try:
         if reader := _READERS_OF_SETS.get(suffixes(source)[0]):
             return _reader(reader)(local, source, request, partial(_companion, location, request))
@@ -121,17 +133,56 @@ def _read_path(path: PathLike, request: Request) -> RawTable:
         ) from error
 
 
+def _is_folder(location: Location) -> bool:
+    if not location.path.startswith(("http://", "https://")):
+        return location.fs.isdir(location.path)
+    # A web server lists nothing, and may answer 403 for what it lacks, or the same page for any path.
+    for name in () if "?" in location.path else _ZARR_FILES:
+        with suppress(Exception):
+            if "zarr_format" in json.loads(location.fs.cat_file((location / name).path, end=2**24)):
+                return True
+    return False
+
+
+def read_files(sources: Sequence[Any], request: Request, root: str | None = None) -> list[RawTable]:
+    """Read several sources. Folders called name=value, below ``root`` or those that all share, are columns."""
+    paths = [os.fspath(each) if isinstance(each, str | os.PathLike) else "" for each in sources]
+    start = len(root or commonpath(paths).rpartition("/")[0])
+    partitions = [dict(_PARTITION.findall(path[start:])) for path in paths]
+    texts = {name for each in partitions for name, value in each.items() if not _PARTITION_NUMBER.fullmatch(value)}
+
+    def typed(name: str, value: str) -> str | int | None:
+        return None if value == _PARTITION_NULL else unquote(value) if name in texts else int(value)
+
+    return [
+        read_source(source, replace(request, partition={name: typed(name, value) for name, value in each.items()}))
+        for source, each in zip(sources, partitions, strict=True)
+    ]
+
+
+def _read_parquet_folder(location: Location, request: Request) -> RawTable:
+    names = sorted((name for name in location.files() if not _HIDDEN.search(name)), key=natural_order)
+    paths = [(location / name).path for name in names]
+    if not paths or location.fs.cat_file(paths[0], end=4) != b"PAR1":
+        raise DfsError(f"{location} is a folder, but not a store. Name the files in it, as in {location}/*.csv.")
+    tables = read_files(paths, replace(request, transpose=False), location.path)
+    table = replace(
+        appended([table for table in tables if table.n_rows] or tables[:1]), source=str(location), files=None
+    )
+    return transposed(table, request) if request.transpose else table
+
+
 def _read_folder(location: Location, request: Request) -> RawTable:
     from dfs.store.description import UNFINISHED
     from dfs.store.reader import is_store, open_store
 
     if is_store(location.path, location.options) or location.fs.exists((location / UNFINISHED).path):
         return read_contents(open_store(location.path, location.options).contents(), str(location), request)
-    if not any(location.fs.exists((location / name).path) for name in ("zarr.json", ".zarray", ".zgroup")):
+    if not any(location.fs.exists((location / name).path) for name in _ZARR_FILES):
         for matrix in (location / "matrix.mtx.gz", location / "matrix.mtx"):  # as Cell Ranger leaves it
             if matrix.fs.exists(matrix.path):
                 return _read_path(matrix.path, request)
-        raise DfsError(f"{location} is a folder, but not a store. Name the files in it, as in {location}/*.csv.")
+        return _read_parquet_folder(location, request)
     try:
         return _read_zarr(location, request)
     except DfsError:
@@ -164,11 +215,14 @@ def _local_file(location: Location, request: Request, suffix: str) -> str:
     if location.is_local and os.path.isfile(location.path):
         return location.path
     copy = request.scratch_file() + suffix
-    with (
-        open(location.path, "rb") if location.is_local else location.fs.open(location.path) as original,
-        open(copy, "wb") as file,
-    ):
-        shutil.copyfileobj(original, file, 2**24)
+    if location.is_local:
+        with open(location.path, "rb") as pipe, open(copy, "wb") as file:
+            shutil.copyfileobj(pipe, file, 2**24)
+        return copy
+    try:
+        location.fs.get_file(location.path, copy)  # In one request, since not every server has ranges.
+    except FileNotFoundError:
+        raise DfsError(f"{location} does not exist. Check the path.") from None
     return copy
 
 

@@ -1,7 +1,7 @@
 """Cells of text to float64, exactly, with Arrow's parser, which releases the GIL."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -41,6 +41,11 @@ def is_number(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return not is_number(cell) and cell.strip(_PADDING).lower() not in _MISSING
+
+
+def is_monotonic(numbers: Sequence[float] | np.ndarray) -> bool:
+    """Tell whether numbers rise or fall throughout, as wavelengths do, and are too many to do so by accident."""
+    return len(numbers) >= 8 and bool((np.diff(numbers) > 0).all() or (np.diff(numbers) < 0).all())
 
 
 def decimal_mark(cells: Iterable[str], separator: str, source: str, if_ambiguous: str | None) -> str:

@@ -16,12 +16,12 @@ from dfs.data.targets import TASKS
 from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, covariates_of, times_of
-from dfs.ingestion.formats import read_source
-from dfs.ingestion.guesses import features_of, leave_out_bookkeeping
+from dfs.ingestion.formats import read_files, read_source
+from dfs.ingestion.guesses import features_of, leave_out_identifiers
 from dfs.ingestion.later import features_like
 from dfs.ingestion.plink_codes import decoded_target
 from dfs.ingestion.raw_table import RawTable
-from dfs.ingestion.request import Request, matching, refuse_repeats
+from dfs.ingestion.request import Request, fold, matching
 from dfs.ingestion.reshaping import appended
 from dfs.ingestion.roles import SEVERAL, assign_roles, missing_target, name_rows
 from dfs.ingestion.targets import encode_target, split_survival, stored_groups, stored_target, tasks_of
@@ -39,9 +39,9 @@ def open_table(X: Any, columns: Mapping[str, Any] | None = None, **options: Any)
     request, given = make_request(columns or {}, options)
     with request.open_files as open_files:
         contents = read_table(X, request, given)
-        if not all(_is_quick(leaf) for leaf in _leaves(contents.X)):
+        if not _is_quick(contents.X):
             contents.X = _copied(contents, request)
-        weakref.finalize(_leaves(contents.X)[0], open_files.pop_all().close)
+        weakref.finalize(_first_leaf(contents.X), open_files.pop_all().close)
     return contents
 
 
@@ -106,7 +106,7 @@ def open_features(
     X: Any, storage_options: StorageOptions = None, scheduler: Scheduler = None
 ) -> tuple[Source, np.ndarray | None]:
     """Return the features of ``X`` alone, and their names if they have any."""
-    table = open_table(X, storage_options=storage_options, scheduler=scheduler, need_target=False)
+    table = open_table(X, storage_options=storage_options, scheduler=scheduler, need_target=False, guess=False)
     return table.X, table.schema.names
 
 
@@ -135,16 +135,22 @@ def _patterns(names: Any) -> tuple[str, ...]:
 
 def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     """Read the input and give its columns their roles. The features may depend on the request's open files."""
-    sources = sources_of(X)
-    data = appended([_read_data(each, request) for each in sources])
+    sources, labels = sources_of(X), _read_labels(request)
+    if labels is not None:
+        texts = [fold(text) for levels in labels.levels.values() for text in levels.codes if request.transpose]
+        request = replace(request, label_columns=frozenset(labels.names) - {""}, label_texts=frozenset(texts))
+    data = appended([_checked(table, request) for table in read_files(sources, request)])
+    data.scheduler = request.scheduler
+    data.settle_numbers()
     for role, names in request.named.items():
         if len(names) == data.n_rows > 1 and not matching(names[:2], data.all_names):  # labels that happen to differ
             given = given | {role: list(names)}
     request = replace(request, named={role: names for role, names in request.named.items() if role not in given})
-    labels_request = replace(request, is_labels=True, read_once=True, transpose=False, header=None, key=None)
-    labels = None if request.labels is None else read_source(request.labels, labels_request)
+    if request.guess and data.may_hold_bookkeeping:
+        leave_out_identifiers(data, request)
+    name_rows(data, request)
     roles = assign_roles(data, labels, request, given)
-    features = features_of(data, roles.taken) if request.like is None else features_like(data, request)
+    features = features_of(data, roles.taken, request) if request.like is None else features_like(data, request)
     contents = Contents(*features, sample_ids=data.sample_ids, notes=data.notes)
     split_survival(roles.columns, request.task)
 
@@ -154,9 +160,8 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     if not targets and (is_file if request.need_target is None else request.need_target):
         raise missing_target(data)
     is_survival = "event" in roles.columns
-    task, tasks = tasks_of(
-        targets, "regression" if is_survival else request.task, must_decide=request.need_target is not False
-    )
+    asked = "regression" if is_survival else request.task
+    task, tasks = tasks_of(data, contents.schema, targets, asked, request.need_target is not False)
     contents.task = "survival" if is_survival else task
     held: dict[str, Column] = {}
     for role, columns in sorted(roles.columns.items(), key=lambda item: item[0] != "y"):
@@ -182,8 +187,16 @@ def sources_of(X: Any) -> list[Any]:
     return [X] if is_one_row else list(X)
 
 
-def _read_data(source: Any, request: Request) -> RawTable:
-    table = read_source(source, request)
+def _read_labels(request: Request) -> RawTable | None:
+    if request.labels is None:
+        return None
+    own = replace(request, is_labels=True, read_once=True, transpose=False, header=None, key=None, like=None)
+    labels = read_source(request.labels, own)
+    labels.settle_numbers()
+    return labels
+
+
+def _checked(table: RawTable, request: Request) -> RawTable:
     if not table.n_rows:
         raise DfsError(f"{table.source} has no rows of data.")
     if not table.names:
@@ -192,19 +205,20 @@ def _read_data(source: Any, request: Request) -> RawTable:
         if len(names) != len(table.names):
             raise DfsError(f"feature_names has {len(names):,} names for {len(table.names):,} columns.")
         table.names, table.named = list(map(as_text, names)), True
-    if request.read_once or isinstance(source, str | os.PathLike):
+    if request.read_once or not _is_quick(table.values):  # It will be copied.
         limits.check_shape(table.source, len(table.names), table.n_rows)
-    name_rows(table, request)
-    leave_out_bookkeeping(table, request)
     return table
 
 
-def _leaves(source: Source) -> list[Source]:
-    return [leaf for part in source.parts for leaf in _leaves(part)] or [source]
+def _first_leaf(source: Source) -> Source:
+    """Return what every view of a source refers to."""
+    return _first_leaf(source.parts[0]) if source.parts else source
 
 
 def _is_quick(source: Source) -> bool:
     """Tell whether tasks can read a source where it is."""
+    if source.parts:
+        return all(map(_is_quick, source.parts))
     return source.shared() is not None or (isinstance(source, Container) and not isinstance(source, SlicedSource))
 
 
@@ -218,11 +232,8 @@ def _copied(contents: Contents, request: Request) -> Source:
 
 def features_only(contents: Contents) -> Contents:
     """Return a table without the columns that are passed over."""
-    schema = contents.schema
-    columns = np.delete(np.arange(contents.X.shape[1]), list(schema.passed_over))
-    if schema.names is not None:
-        refuse_repeats(schema.names[columns].tolist(), "The table")
-    if not schema.passed_over:
-        return contents
-    named = replace(schema, names=contents.feature_names)
-    return replace(contents, X=contents.X.view(columns=columns), schema=named.take(columns))
+    if contents.schema.passed_over:
+        columns = np.delete(np.arange(contents.X.shape[1]), list(contents.schema.passed_over))
+        schema = replace(contents.schema, names=contents.feature_names).take(columns)
+        contents = replace(contents, X=contents.X.view(columns=columns), schema=schema)
+    return contents

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dfs.data.arrays import RawFile
+from dfs.data.arrays import DaskSource, RawFile
 from dfs.data.derived import Recoded, fits_float32, look_up
 from dfs.data.source import Block, Piece, Source, Stacked
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
-from dfs.ingestion.columns import Column, Levels, as_text
-from dfs.ingestion.request import INDEX_NAMES, ROW_NAMES, fold
+from dfs.ingestion.columns import Column, Levels, as_text, computed
 from dfs.numerics.geometry import Index, Shape, as_slice
+from dfs.parameters import Scheduler
 from dfs.store.locations import Location
 
 DROPPED = "dropped"
@@ -38,13 +38,20 @@ class RawTable:
     left_out: dict[int, str] = field(default_factory=dict)  # Why each of these columns is no feature.
     vectors: dict[str, Column] = field(default_factory=dict)  # Kept beside the matrix; never features.
     sample_ids: np.ndarray | None = None
+    ids_name: str | None = None  # Of the column that the sample ids came from.
+    ids_are_given: bool = False
+    index: Any = None  # A pandas frame's.
+    files: np.ndarray | None = None  # Each row's file, if there are several.
     former_names: Sequence[str] = ()  # The columns before transposing.
     defaults: dict[str, list[str]] = field(default_factory=dict)  # The columns that the format gives a role, by role.
     named: bool = True  # The names are the user's own, and text.
     from_text: bool = False  # Labels may be spelled unevenly.
-    untyped: bool = False  # The source does not say whether whole numbers are quantities.
+    decimal: str = "."
+    maybe_numbers: set[int] = field(default_factory=set)  # Read as text in case they name the rows.
+    written: dict[int, np.ndarray] = field(default_factory=dict)  # The text of those that proved to be numbers.
     may_hold_bookkeeping: bool = False  # Unlike an array, the source does not say that all its numbers are features.
     absent_is_zero: bool = False
+    scheduler: Scheduler = None  # Where to compute the values, if they are a Dask array.
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -63,6 +70,35 @@ class RawTable:
     def position(self, name: str) -> int:
         """Return where a vector, or else a column of the matrix, is in ``all_names``."""
         return len(self.names) + list(self.vectors).index(name) if name in self.vectors else self.names.index(name)
+
+    def gather(self, columns: Sequence[int] | np.ndarray, n_rows: int | None = None) -> np.ndarray:
+        """Read some columns, whole or of the first rows."""
+        rows = range(min(n_rows or self.n_rows, self.n_rows))
+        if not len(columns):
+            return np.empty((len(rows), 0))
+        is_lazy = isinstance(self.values, DaskSource)
+        return self.read(rows, np.asarray(columns)) if is_lazy else self.values.gather(columns, rows)
+
+    def read(self, rows: Index, columns: np.ndarray) -> np.ndarray:
+        if isinstance(self.values, DaskSource):
+            return computed(self.values.array[as_slice(rows)][:, as_slice(columns)], self.scheduler)
+        return self.values.piece(rows, columns).load()
+
+    def texts(self, position: int) -> np.ndarray:
+        """Read a column as it was written."""
+        if position in self.written:
+            return self.written[position]
+        return self.columns([position], verbatim=True)[0].texts()
+
+    def settle_numbers(self) -> None:
+        """Turn the columns that were read as text only for safety into numbers, where that is what they hold."""
+        lookups = {}
+        for column in (self.maybe_numbers & self.levels.keys()) - self.left_out.keys():
+            levels = self.levels[column]
+            if not levels.declared and (numbers := levels.numbers(self.decimal)) is not None:
+                self.written[column], lookups[column] = self.texts(column), numbers
+                del self.levels[column]
+        self.values = Recoded(self.values, lookups) if lookups else self.values
 
     def spellings(self, column: int) -> list[str]:
         """Return the label for each code of a text column, noting those that were unified."""
@@ -84,7 +120,7 @@ class RawTable:
         """Give levels to columns that their reader could only take for numbers, as in an array."""
         lookups = {}
         for column in set(columns) - self.levels.keys() - self.left_out.keys():
-            values = self.values.gather([column])[:, 0].astype(np.float64)
+            values = self.gather([column])[:, 0].astype(np.float64)
             distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
             if (distinct != np.clip(distinct.round(), 0, limits.MAX_CATEGORIES)).any():
                 raise DfsError(
@@ -100,12 +136,12 @@ class RawTable:
         """Read whole columns, given by their positions in ``all_names``, in one pass."""
         found = dict(enumerate(self.vectors.values(), start=len(self.names)))
         if inside := [position for position in positions if position < len(self.names)]:
-            for position, values in zip(inside, self.values.gather(inside).T, strict=True):
+            for position, values in zip(inside, self.gather(inside).T, strict=True):
                 if levels := self.levels.get(position):
                     texts = list(levels.codes) if verbatim else self.spellings(position)
                     found[position] = Column.of_text(look_up(np.array([*texts, ""], object), values), levels.declared)
                 else:
-                    found[position] = Column(values.copy(), untyped=self.untyped, integer=position in self.integers)
+                    found[position] = Column(values.copy(), integer=position in self.integers)
         return [found[position] for position in positions]
 
     def is_varied(self, column: int) -> bool:
@@ -113,19 +149,6 @@ class RawTable:
         levels = self.levels[column]
         distinct, present = len(set(levels.usual_spellings() if self.from_text else levels.codes)), sum(levels.counts)
         return not levels.declared and (distinct == present > 0 or distinct > max(_ALWAYS_CATEGORIES, present / 2))
-
-    def naming_column(self) -> int | None:
-        """Return the text column that most likely names the rows."""
-        identifiers = [column for column in self.levels if self.left_out.get(column) == IDENTIFIERS]
-        by_name = {fold(self.names[column]): column for column in identifiers}
-        likely = [by_name[name] for name in ROW_NAMES if name in by_name]
-        first = min(self.levels.keys() - set(identifiers), default=None)
-        if first is not None and self.names[first] not in self.default_targets and self.is_varied(first):
-            # Text that differs from row to row names them better than the row numbers of pandas or R.
-            is_index = bool(likely) and fold(self.names[likely[0]]) in INDEX_NAMES
-            is_numbering = is_index and all(name.isdigit() for name in self.levels[likely[0]].codes)
-            likely.insert(0 if is_numbering else len(likely), first)
-        return likely[0] if likely else None
 
 
 @dataclass(eq=False)

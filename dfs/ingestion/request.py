@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -21,10 +20,11 @@ from dfs.parameters import Scheduler
 from dfs.store.contents import GROUPS
 from dfs.store.locations import Location, StorageOptions
 
-INDEX_NAMES = ("", "unnamed:_0")  # pandas and R leave their index column unnamed.
+INDEX_NAMES = ("", "unnamed:_0", "...1", "__index_level_0__", "__null_dask_index__", "level_0")  # From pandas and R.
 ROW_NAMES = ("name", "file", "file_name", "filename", "sample_id", "id", *INDEX_NAMES)  # In order of preference.
-ROW_POSITIONS = ("frameindex", "frametime", "start", "end")
-_IDENTIFIERS = frozenset(ROW_NAMES + ROW_POSITIONS) - {""}
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:[\W_]id$|^(index|idx|row|obs|#|[fi]id|unnamed: 0\.\d+|sample|subject|speaker|patient)$)|[a-z]I[dD]$"
+)
 
 
 def tidy(text: str) -> str:
@@ -50,13 +50,19 @@ class Numbered(Sequence[str]):
         return f"x{range(self.length)[column]}"
 
 
-def identifiers(names: Sequence[str]) -> list[int]:
-    """Return the columns whose names say that they identify rows."""
-    return [
-        column
-        for column, name in enumerate(names)
-        if (len(name) < 12 and fold(name) in _IDENTIFIERS) or (column == 0 and not name)
-    ]
+def suggests_identifier(name: str) -> bool:
+    """Tell whether a name is one that identifiers often have. Only the values can settle it."""
+    return fold(name) in ROW_NAMES or bool(_IDENTIFIER_NAME.search(name))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """Return a key that sorts part.2 before part.10."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def pattern_of(name: str) -> str:
+    """Return what S1 and S27 have in common."""
+    return re.sub(r"\d+", "0", name)
 
 
 def matching(patterns: Iterable[str], names: Sequence[str]) -> list[int]:
@@ -74,10 +80,10 @@ def matching(patterns: Iterable[str], names: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def refuse_repeats(names: Sequence[str], source: str) -> None:
+def refuse_repeats(names: Sequence[str], source: str, remedy: str = "Rename them") -> None:
     if len(set(names)) < len(names):
         repeats = [name for name, count in Counter(names).items() if count > 1]
-        raise DfsError(f"{source} has duplicate column names: {some_of(repeats)}. Rename them, or --drop them.")
+        raise DfsError(f"{source} has duplicate column names: {some_of(repeats)}. {remedy}, or --drop them.")
 
 
 @dataclass(frozen=True)
@@ -104,8 +110,13 @@ class Request:
     scheduler: Scheduler = None  # where Dask collections are computed
     scratch: str | None = None  # where the temporary folder goes
     read_once: bool = False  # the table is only copied, so nothing is loaded to make reading it again quick
+    guess: bool = True  # whether columns are examined, or all taken for features
+    partition: Mapping[str, str | int | None] = field(default_factory=dict)  # columns that a file's path holds
     is_labels: bool = False
+    label_columns: frozenset[str] = frozenset()  # the names in the labels' header
+    label_texts: frozenset[str] = frozenset()  # and all their text, folded, if the data is to be transposed
     open_files: ExitStack = field(default_factory=ExitStack)  # closed, with the temporary files, when the table is
+    folders: list[str] = field(default_factory=list)  # the temporary one, once it is needed
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -125,23 +136,28 @@ class Request:
 
     def scratch_file(self) -> str:
         """Return a path that is free, and is deleted with `open_files`."""
-        return os.path.join(self._folder, uuid.uuid4().hex)
-
-    @cached_property
-    def _folder(self) -> str:
-        with Location(self.scratch or tempfile.gettempdir()).explaining("write"):
-            if self.scratch:
-                os.makedirs(self.scratch, exist_ok=True)
-            return self.open_files.enter_context(tempfile.TemporaryDirectory(prefix="dfs-scratch-", dir=self.scratch))
+        if not self.folders:
+            with Location(self.scratch or tempfile.gettempdir()).explaining("write"):
+                os.makedirs(self.scratch or tempfile.gettempdir(), exist_ok=True)
+                folder = tempfile.TemporaryDirectory(prefix="dfs-scratch-", dir=self.scratch)
+            self.folders.append(self.open_files.enter_context(folder))
+        return os.path.join(self.folders[0], uuid.uuid4().hex)
 
     def naming_columns(self, names: Sequence[str]) -> set[int]:
-        """Return the columns that name rows or groups. They are read as text, so that 007 stays 007."""
-        implied = {*identifiers(names), *([0] if self.is_labels and len(names) > 1 else [])} - set(
-            matching(self.targets, names)
-        )
-        if GROUPS in names and not self.groups and not matching(self.targets, [GROUPS]):
-            implied.add(list(names).index(GROUPS))
-        return implied - self.kept_columns(names) | set(matching(self.ids + self.groups, names))
+        """Return the columns that are known to name rows or groups. They are read as text, so that 007 stays 007."""
+        columns = set(matching(self.ids + self.groups, names))
+        if GROUPS in names and not self.groups and not matching(self.targets + self.keep, [GROUPS]):
+            columns.add(names.index(GROUPS))
+        return columns
+
+    def possible_names(self, names: Sequence[str]) -> set[int]:
+        """Return the columns that may name the rows, which are read as text until their values have been seen."""
+        columns = {column for column, name in enumerate(names) if name in self.label_columns}
+        columns |= {column for column, name in enumerate(names) if len(name) < 20 and name.lower() in ROW_NAMES}
+        if self.is_labels and len(names) > 1:
+            columns |= {0, *(column for column, name in enumerate(names) if suggests_identifier(name))}
+        unnamed = {column for column in columns if column and not names[column]}  # As after a trailing separator.
+        return columns - unnamed - self.naming_columns(names) - set(matching(self.with_roles, names))
 
     def kept_columns(self, names: Sequence[str]) -> set[int]:
         """Return the columns that are features whatever they look like. A number that is no name is a position."""

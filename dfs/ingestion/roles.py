@@ -2,25 +2,29 @@
 
 import difflib
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dfs.errors import DfsError, some_of
-from dfs.ingestion.columns import Column, columns_of
-from dfs.ingestion.guesses import refuse_numbers_as_text
-from dfs.ingestion.labels import label_rows, name_columns
+from dfs.ingestion.columns import Column, columns_of, computed, library_of
+from dfs.ingestion.guesses import (
+    find_subjects,
+    holds_dates,
+    leave_out_copies,
+    naming_column,
+    refuse_numbers_as_text,
+)
+from dfs.ingestion.labels import Join, label_rows, possible_joins
 from dfs.ingestion.raw_table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, RawTable
-from dfs.ingestion.request import Numbered, Request, matching, refuse_repeats
+from dfs.ingestion.request import Request, matching, refuse_repeats, suggests_identifier
 from dfs.store.contents import GROUPS
 
 _LIKELY_TARGET = re.compile(
     r"(^|[\W_])(y|class|labels?|target|outcome|diagnosis|response|score)([\W_]|$)", re.IGNORECASE
 )
-
-
 _OPTIONS = {"y": "target", "sample_ids": "id", "covariates": "covariate", "rank_by": "rank-by", "recordings": "pool"}
 SEVERAL = ("y", "rank_by", "covariates")  # The roles that more than one column can have.
 
@@ -46,31 +50,27 @@ class Roles:
 
 
 def name_rows(table: RawTable, request: Request) -> None:
-    """Set the table's sample ids from the column asked for, or else from the likeliest."""
-    asked = matching(request.ids, table.all_names)[:1] if request.ids else []
-    if not asked and table.sample_ids is None:
-        likely = table.naming_column()
-        asked = [] if likely is None or likely in matching(request.targets, table.names) else [likely]
-        for position in set(asked) - table.left_out.keys():
-            refuse_numbers_as_text(table, position)
-    for position, column in zip(asked, table.columns(asked, verbatim=True), strict=True):
-        table.sample_ids = column.texts()
-        if position < len(table.names):
-            table.left_out[position] = IDENTIFIERS
+    """Set the table's sample ids from the column asked for, or else from the likeliest, or else from its files."""
+    column = next(iter(matching(request.ids, table.all_names)), None) if request.ids else None
+    is_numbered = table.sample_ids is None or (table.ids_name is None and table.sample_ids[0].isdecimal())
+    if column is None and is_numbered and request.guess and table.may_hold_bookkeeping:
+        column = naming_column(table, request)
+    if column is not None:
+        table.sample_ids, table.ids_name = table.texts(column), _Place(table, column).name
+        if column < len(table.names):
+            table.left_out[column] = IDENTIFIERS
+    if table.files is not None:  # As when openSMILE writes one file per clip.
+        ids = table.files if table.sample_ids is None else table.sample_ids
+        table.sample_ids = np.where((ids == "") | (ids == "unknown"), table.files, ids)
 
 
 def assign_roles(data: RawTable, labels: RawTable | None, request: Request, given: Mapping[str, Any]) -> Roles:
     """Find the columns that are named, in the labels first and then in the data, and convert those ``given``."""
     tables = [data] if labels is None else [labels, data]
-    for option, patterns in (("drop", request.drop), ("categorical", request.categorical), ("id", request.ids)):
-        for pattern in patterns:
-            if not matching([pattern], data.former_names):
-                _find(pattern, tables, option)
-    for pattern in request.keep:
-        if not (pattern.isdecimal() and int(pattern) < len(data.names)):
-            _find(pattern, [data], "keep")
-    data.left_out |= dict.fromkeys(request.dropped_columns(data.names), DROPPED)
-    data.make_categorical(matching(request.categorical, data.names))
+    _apply_options(tables, request)
+    converted = {role: _convert(computed(values, request.scheduler), data, role) for role, values in given.items()}
+    if ids := converted.get("sample_ids"):
+        data.sample_ids, data.ids_name, data.ids_are_given = next(iter(ids.values())).texts(), None, True
     # "groups" and "sample_ids" stand for whichever columns those are, unless a column has that very name.
     aliases = {
         role: patterns[0]
@@ -82,39 +82,74 @@ def assign_roles(data: RawTable, labels: RawTable | None, request: Request, give
         for role, patterns in request.named.items()
         if role not in (*aliases, "sample_ids")
     }
-    places |= _defaults(data, labels, places, [*given, *[GROUPS] * (not request.find_groups)])
-    roles = Roles(_read(data, labels, places, request), {})
-    roles.columns |= {role: columns_of(values, data.n_rows, role) for role, values in given.items()}
+    not_keys = [place.column for role in places if role != GROUPS for place in places[role] if place.table is labels]
+    joins = [] if labels is None else possible_joins(data, labels, not_keys, request)
+    defaults = _defaults(data, labels, joins, places, request)
+    if "y" in given or places.get("y", defaults.get("y")) != defaults.get("y"):
+        defaults.pop("event", None)  # It belongs to the table's own times.
+    if not request.find_groups:
+        defaults.pop(GROUPS, None)
+    places |= {role: found for role, found in defaults.items() if role not in (*request.named, *given)}
+    roles = Roles(_read(data, labels, joins, places) | converted, {})
     for role, columns in roles.columns.items():
         if len(columns) > 1 and role not in SEVERAL:
             raise DfsError(f"{role} matches {some_of(columns)}; name one, or give one value per sample.")
-    if "sample_ids" in given:
-        data.sample_ids = roles.columns.pop("sample_ids").popitem()[1].texts()
+        own = [column for table, column in places.get(role, ()) if table is data and column < len(data.names)]
+        roles.taken |= dict.fromkeys(own, f"used as {_OPTIONS.get(role, role)}")
+    roles.columns.pop("sample_ids", None)
+
+    # Ranking the labels that the data itself carries would leak the target.
+    unused_labels = [name for name in data.default_targets if name.lower() == "class"]
+    unused_labels += [place.name for found in places.values() for place in found if place.table is labels]
+    for column in set(matching(unused_labels, data.names)) - request.kept_columns(data.names):
+        data.left_out.setdefault(column, "labels that are not the target")
+    if request.guess and request.like is None:
+        _guess_from_roles(data, roles, converted, request)
     for role, alias in aliases.items():
         ids = {} if data.sample_ids is None else {alias: Column(data.sample_ids)}
         roles.columns[role] = roles.columns.get(GROUPS, {}) if alias == GROUPS else ids
         if not roles.columns[role]:
             raise DfsError(f"The data has no {alias}. Name their column with --groups or --id.")
-
-    for role, found in places.items():
-        own = [column for table, column in found if table is data and column < len(data.names)]
-        roles.taken |= dict.fromkeys(own, f"used as {_OPTIONS.get(role, role)}")
-    # Ranking the labels that the data itself carries would leak the target.
-    unused_labels = [name for name in data.default_targets if name.lower() == "class"]
-    unused_labels += [place.name for found in places.values() for place in found if labels is not None]
-    for column in matching(unused_labels, data.names):
-        data.left_out.setdefault(column, "labels that are not the target")
-    _leave_out_copies(data, [roles.columns[role] for role in given if role in roles.columns])
     return roles
 
 
-def _leave_out_copies(data: RawTable, given: Sequence[Mapping[str, Column]]) -> None:
-    """Leave out the columns that were given again as named series or frames, as in ``y=frame["label"]``."""
-    for name, column in (item for columns in given for item in columns.items()):
-        if not isinstance(data.names, Numbered) and name in data.names:
-            position = data.names.index(name)
-            if np.array_equal(data.columns([position], verbatim=True)[0].texts(), column.texts()):
-                data.left_out.setdefault(position, "given again as the target, groups or sample names")
+def _apply_options(tables: Sequence[RawTable], request: Request) -> None:
+    """Refuse an option that names no column, and apply those that a reader of arrays cannot."""
+    data = tables[-1]
+    keep = [each for each in request.keep if not (each.isdecimal() and int(each) < len(data.names))]
+    options = {"drop": request.drop, "keep": keep, "categorical": request.categorical, "id": request.ids}
+    for option, patterns in options.items():
+        for pattern in patterns:
+            if not matching([pattern], data.former_names):
+                _find(pattern, tables, option)
+    data.left_out |= dict.fromkeys(request.dropped_columns(data.names), DROPPED)
+    data.make_categorical(matching(request.categorical, data.names))
+
+
+def _convert(values: Any, data: RawTable, role: str) -> dict[str, Column]:
+    """Convert an argument's values, unless pandas says that they are the data's rows in another order."""
+    columns = columns_of(values, data.n_rows, role)
+    if data.index is not None and library_of(values) == "pandas" and hasattr(values, "index"):
+        index = values.index
+        if not index.equals(data.index) and index.isin(data.index).all() and data.index.isin(index).all():
+            raise DfsError(
+                f"{role} has the index of X in another order. Give {role}.loc[X.index] to pair rows by the index, or "
+                f"{role}.to_numpy() to pair them by position."
+            )
+    return columns
+
+
+def _guess_from_roles(data: RawTable, roles: Roles, given: Mapping[str, dict[str, Column]], request: Request) -> None:
+    if given and data.may_hold_bookkeeping:
+        leave_out_copies(data, {name: each for columns in given.values() for name, each in columns.items()}, request)
+    target = next(iter(roles.columns.get("y", {}).values()), None)
+    subjects = {} if target is None else find_subjects(data, target, roles.taken, request)
+    if subjects and request.find_groups and GROUPS not in roles.columns:
+        roles.columns[GROUPS] = subjects
+        data.notes.append(
+            f"Rows with the same {some_of(subjects)} have the same target, so they are held out together "
+            "(--groups or --no-groups says otherwise)"
+        )
 
 
 def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[_Place]:
@@ -129,27 +164,28 @@ def _find(pattern: str, tables: Sequence[RawTable], option: str) -> list[_Place]
 
 
 def _defaults(
-    data: RawTable, labels: RawTable | None, named: Mapping[str, list[_Place]], given: Collection[str]
+    data: RawTable, labels: RawTable | None, joins: Sequence[Join], named: Mapping[str, list[_Place]], request: Request
 ) -> dict[str, list[_Place]]:
-    """Return the columns that the formats give to the roles that are still open."""
+    """Return the columns that the formats give a role. The labels' only other column is the target."""
     found = {role: [_Place(data, data.position(name)) for name in names] for role, names in data.defaults.items()}
-    for column in data.left_out:
-        if data.left_out[column] == IDENTIFIERS and data.names[column] == GROUPS:
+    for column in request.naming_columns(data.names) if data.may_hold_bookkeeping else ():
+        if data.names[column] == GROUPS:
             found.setdefault(GROUPS, [_Place(data, column)])
-    used = {place for role, places in named.items() if role != GROUPS or labels for place in places}
+            data.left_out[column] = IDENTIFIERS
+    used = {place for role in named if role != "y" and (role != GROUPS or labels) for place in named[role]}
     targets = [each for each in found.get("y", ()) if data.left_out.get(each.column) != DROPPED]
     if labels is not None:
-        others = {_Place(labels, each) for each in range(len(labels.all_names)) if each not in labels.left_out} - used
+        keys = {*labels.left_out, *(join.other.column for join in joins)}
+        others = {_Place(labels, each) for each in range(len(labels.all_names)) if each not in keys} - used
+        others = {place for place in others if not suggests_identifier(place.name)}
         if len(others) == 1 or labels.default_targets:
             targets = [_Place(labels, labels.position(name)) for name in labels.default_targets] or list(others)
     found["y"] = [place for place in targets if place not in used]
-    if "y" in given or named.get("y", found["y"]) != found["y"]:
-        found.pop("event", None)  # It belongs to the table's own times.
-    return {role: places for role, places in found.items() if places and role not in (*named, *given)}
+    return {role: places for role, places in found.items() if places}
 
 
 def _read(
-    data: RawTable, labels: RawTable | None, places: Mapping[str, list[_Place]], request: Request
+    data: RawTable, labels: RawTable | None, joins: Sequence[Join], places: Mapping[str, list[_Place]]
 ) -> dict[str, dict[str, Column]]:
     """Return the columns of each role, with one value for each row of the data."""
     everything = list(dict.fromkeys(place for found in places.values() for place in found))
@@ -159,22 +195,23 @@ def _read(
                 f"Column {table.names[column]!r} of {table.source} holds {table.left_out[column]}, so it cannot be a "
                 "target or the groups. Name another column."
             )
-    for table, column in places.get("y", ()):
-        if column in table.levels and table.untyped and column not in table.left_out:
-            refuse_numbers_as_text(table, column)
     refuse_repeats([place.name for place in places.get("y", ())], data.source)
     own = [place for place in everything if place.table is data]
     values = dict(zip(own, data.columns([place.column for place in own]), strict=True))
     if labels is not None and (joined := [place for place in everything if place.table is labels]):
         columns = labels.columns([place.column for place in joined])
-        not_names = [place.column for place in joined if data.sample_ids is None or place not in places.get(GROUPS, ())]
-        rows = label_rows(data, labels, name_columns(labels, not_names, request), columns)
+        rows = label_rows(data, labels, joins, columns)
         values |= {place: column.at(rows) for place, column in zip(joined, columns, strict=True)}
         data.notes += labels.notes
     elif labels is not None:
         raise DfsError(
             f"Nothing is taken from {labels.source}. Name a column with --target. {_suggest_targets(labels)}"
         )
+    for place in places.get("y", ()):
+        if levels := place.table.levels.get(place.column):
+            if place.table.from_text:
+                refuse_numbers_as_text(place.table, place.column)
+            values[place] = replace(values[place], dated=not levels.declared and holds_dates(levels))
     return {role: {place.name: values[place] for place in found} for role, found in places.items()}
 
 

@@ -5,31 +5,41 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dfs.data.dataset import Schema
 from dfs.data.targets import MAX_IMPLIED_CLASSES, Classes, Quantities, Survival, Target, Task
 from dfs.errors import DfsError, some_of
+from dfs.ingestion import limits
 from dfs.ingestion.columns import Column
+from dfs.ingestion.raw_table import RawTable
+from dfs.ingestion.tasks import Evidence, evidence_of, needs_evidence, whole_number_task
+from dfs.numerics.geometry import STRIP, batches
 from dfs.store.contents import is_present
 
+_MOST_ROWS, _N_RUNS, _MOST_CELLS = 2**12, 64, 2**25  # of the features that are asked about whole numbers
 _EVENTS = {"": np.nan, "0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 
 
 def encode_target(y: ArrayLike, task: str | None = "auto") -> Target:
-    """Return per-row values that are all present, as a target.
+    """Return per-row values that are all present as a target.
 
     Several targets have a column each, as do the time and the event of survival.
     """
     values = np.asarray(y)
     if task == "survival":
         return Survival.of(values[:, 0], values[:, 1])
-    values = values.astype(str) if values.dtype == object else values
-    return (Quantities if infer_task(values, task) == "regression" else Classes).of(values)
+    if infer_task(values, task) == "regression":
+        return Quantities.of(values)
+    classes = Classes.of(values.ravel())
+    if classes.n_columns > limits.MAX_CLASSES:
+        raise DfsError(
+            f"The target has {classes.n_columns:,} classes in {len(values):,} rows; the limit is "
+            f"{limits.MAX_CLASSES:,}. Check that it is the right column, or merge its classes."
+        )
+    return classes
 
 
-def infer_task(y: np.ndarray, task: str | None = "auto", *, from_text: bool = False) -> Task:
-    """Decide whether ``y``, which has no missing values, holds classes or quantities.
-
-    ``from_text`` marks numbers read from a text file, whose dtype says nothing about them.
-    """
+def infer_task(y: np.ndarray, task: str | None = "auto", evidence: Evidence | None = None) -> Task:
+    """Decide whether ``y``, which has no missing values, holds classes or quantities."""
     numeric = y.dtype.kind in "biuf"
     if y.ndim == 2 and y.shape[1] > 1:
         if not numeric:
@@ -46,15 +56,7 @@ def infer_task(y: np.ndarray, task: str | None = "auto", *, from_text: bool = Fa
         return "classification"
     if y.dtype.kind == "f" and (y != np.round(y)).any():
         return "regression"
-    distinct = len(np.unique(y))
-    if distinct <= MAX_IMPLIED_CLASSES:
-        return "classification"
-    if from_text or (y.dtype.kind != "f" and distinct > len(y) / 2):
-        raise DfsError(
-            f"The target has {distinct:,} distinct whole numbers in {len(y):,} rows, which could be classes or a "
-            "score. Set task (--task) to 'classification' or 'regression'."
-        )
-    return "regression" if y.dtype.kind == "f" else "classification"
+    return whole_number_task(y, evidence or Evidence())
 
 
 def _refuse_numbers_as_text(y: np.ndarray) -> None:
@@ -69,35 +71,52 @@ def _refuse_numbers_as_text(y: np.ndarray) -> None:
 
 
 def tasks_of(
-    targets: Mapping[str, Column], task: str | None, *, must_decide: bool
+    table: RawTable, features: Schema, targets: Mapping[str, Column], task: str | None, must_decide: bool
 ) -> tuple[Task | None, dict[str, Task | None]]:
     """Return the task of the targets together and that of each alone. None is undecided."""
     alone = len(targets) == 1
-    tasks = {name: _task_of(name, column, task, alone, must_decide) for name, column in targets.items()}
+    tasks: dict[str, Task | None] = dict.fromkeys(targets)
+    for name, column in targets.items():
+        values = _checked(name, column)
+        asked = column.task if task in (None, "auto") or (column.is_text and not alone) else task
+        is_open = asked is None and needs_evidence(values)
+        if not len(values) or (is_open and not alone):
+            continue
+        evidence = _ask_features(table, features, column) if is_open else None
+        try:
+            tasks[name] = infer_task(values, asked, evidence)
+        except DfsError:
+            if column.is_text or must_decide:
+                raise
+        if is_open and tasks[name]:
+            kind = "classes" if tasks[name] == "classification" else "a quantity"
+            table.notes.append(f"Took the whole numbers of {name!r} for {kind} (--task says otherwise)")
     if alone:
         return next(iter(tasks.values())), tasks
     return "regression" if targets and not any(column.is_text for column in targets.values()) else None, tasks
 
 
-def _task_of(name: str, column: Column, task: str | None, alone: bool, must_decide: bool) -> Task | None:
-    values = column.values[is_present(column.values)]
-    if not len(values):
-        return None
+def _checked(name: str, column: Column) -> np.ndarray:
     if column.dated:
         raise DfsError(f"Target {name!r} holds dates. Convert them to numbers, such as days, or to class names.")
-    task = column.task if task in (None, "auto") else task
-    if column.is_text:
-        return infer_task(values, task if alone else None)
-    if np.isinf(values).any():
+    if not column.is_text and np.isinf(column.values).any():
         row = np.isinf(column.values).argmax()
         raise DfsError(f"Target {name!r} is infinite in row {row} (counting from 0). Replace the infinity.")
-    try:
-        typed = values.astype(np.int64) if column.integer else values
-        return infer_task(typed, task, from_text=column.untyped)
-    except DfsError:
-        if alone and must_decide:
-            raise
-        return None
+    return column.values[is_present(column.values)]
+
+
+def _ask_features(table: RawTable, features: Schema, target: Column) -> Evidence:
+    """Weigh a bounded part of the table: runs of rows from all over it, and runs of columns in a random order."""
+    rows = np.flatnonzero(is_present(target.values))
+    if len(rows) > _MOST_ROWS:
+        runs = batches(rows, _MOST_ROWS // _N_RUNS)
+        rows = np.concatenate([runs[run] for run in np.linspace(0, len(runs) - 1, _N_RUNS).astype(int)])
+    if len(np.unique(target.values[rows])) < 3:
+        return Evidence()
+    strips = batches(np.delete(np.arange(len(table.names)), list(features.passed_over)), STRIP)
+    chosen = np.random.default_rng(0).permutation(len(strips))[: _MOST_CELLS // (STRIP * len(rows))]
+    blocks = (table.read(rows, strips[strip]) for strip in chosen)
+    return evidence_of(target.values[rows], blocks, sum(len(strips[strip]) for strip in chosen))
 
 
 def stored_target(column: Column, task: Task | None) -> np.ndarray:

@@ -2,23 +2,26 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Levels
 from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
-from dfs.ingestion.raw_table import DROPPED, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable, Spool
+from dfs.ingestion.raw_table import DROPPED, FREE_TEXT, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable, Spool
 from dfs.ingestion.request import Request, fold, matching, tidy
 from dfs.ingestion.text_file import Cells, Line, TextFile, blocks_of
 from dfs.store.spreadsheet import unescape
 
 _THREADS = min(os.cpu_count() or 1, 4)
+_MOST_TARGETS_WATCHED = 16
+_SURELY_FREE_TEXT = 20_000  # So many texts with hardly a repeat are not among a million categories.
 
 
 @dataclass
@@ -47,10 +50,11 @@ def read_text_table(layout: Layout, request: Request) -> RawTable:
     reading.count(reading.parse(first))
     # A first block may mislead. Reading again then makes the result independent of where blocks end.
     while True:
-        reading = _Reading(layout, request, reading.mostly_words())
+        known = frozenset(reading.padded)
+        reading = _Reading(layout, request, reading.mostly_words(), known)
         reading.read_all()
         reading.refuse_mistyped()
-        if (reading.mostly_words() == reading.guessed_text).all():
+        if (reading.mostly_words() == reading.guessed_text).all() and reading.padded == known:
             return reading.table()
 
 
@@ -65,22 +69,29 @@ class _Block:
 class _Reading:
     """One pass over the file. ``parse`` changes nothing, so several threads run it at once."""
 
-    def __init__(self, layout: Layout, request: Request, guessed_text: np.ndarray | None = None) -> None:
+    def __init__(
+        self, layout: Layout, request: Request, guessed_text: np.ndarray | None = None, padded: Iterable[int] = ()
+    ) -> None:
         self.layout, self.request, self.names = layout, request, layout.names
         self.width = len(self.names)
         self.left_out = layout.left_out | dict.fromkeys(request.dropped_columns(self.names), DROPPED)
-        self.naming = request.naming_columns(self.names) | ({0} if request.transpose else set())
+        self.naming = request.naming_columns(self.names)
         self.categorical = request.categorical_columns(self.names)
-        # An indicator that happens to be called "end", such as a word in a bag of words, is a feature.
-        self.naming -= layout.indicators - set(matching(request.ids + request.groups, self.names))
-        self.needed = self.naming | self.categorical | {*matching(request.with_roles, self.names), self.width - 1}
-
-        known_text = (layout.text | layout.nominal.keys() | self.naming | self.categorical) - self.left_out.keys()
+        # ARFF has a mark of its own for what is missing.
+        self.verbatim = {*matching(request.categorical, self.names), *layout.text}
+        self.targets = [] if layout.sparse else matching(request.targets, self.names)[:_MOST_TARGETS_WATCHED]
+        self.padded = set(padded)  # The targets that have a number such as 01, which may be another class than 1.
+        self.maybe_numbers = request.possible_names(self.names) | ({0} if request.transpose else set()) | self.padded
+        self.maybe_numbers -= layout.indicators | layout.numeric
+        known_text = layout.text | layout.nominal.keys() | self.naming | self.categorical | self.maybe_numbers
+        self.needed = known_text - layout.text | request.kept_columns(self.names) | {self.width - 1}
+        self.needed.update(matching(request.with_roles, self.names))
+        known_text -= self.left_out.keys()
         self.undecided = ~self._mask(known_text | self.left_out.keys())
         self.guessed_text = self._mask(set()) if guessed_text is None else guessed_text
         self.is_text = self._mask(known_text) | self.guessed_text
         self.levels = {column: self._new_levels(column) for column in np.flatnonzero(self.is_text).tolist()}
-        self.needed |= set(sorted(self.levels.keys() - self.naming)[:1])  # It may name the rows.
+        self.needed |= set(sorted(self.levels.keys() - self.naming - self.maybe_numbers)[:1])  # It may name the rows.
         self.n_numbers, self.n_words = np.zeros((2, self.width), np.int64)
         self.first_words: dict[int, tuple[int, str]] = {}
         self.spool = Spool(request.scratch_file())
@@ -125,6 +136,10 @@ class _Reading:
 
     def count(self, block: _Block) -> None:
         self.n_numbers += block.n_numbers
+        for column in self.targets:
+            texts = block.cells.texts.take(np.arange(column, len(block.cells.texts), self.width))
+            if self.undecided[column] and pc.match_substring_regex(texts, r'^[ "]*0\d+[ "]*$').true_count:
+                self.padded.add(column)
         columns, first, counts = np.unique(block.cells.columns[block.words], return_index=True, return_counts=True)
         new = self.n_words[columns] == 0
         for column, cell in zip(columns[new].tolist(), block.words[first[new]].tolist(), strict=True):
@@ -135,6 +150,7 @@ class _Reading:
         cells, values = block.cells, block.values
         self.count(block)
         self._encode_text(cells, values)
+        self._forget_free_text()
         if np.isinf(values).any():
             cell = int(np.isinf(values).argmax())
             raise self._error(
@@ -150,7 +166,7 @@ class _Reading:
     def _encode_text(self, cells: Cells, values: np.ndarray) -> None:
         among = np.flatnonzero(self.is_text[cells.columns])
         encoded = cells.texts.take(among).dictionary_encode()
-        texts = [unescape(tidy(cells.unquote(text))) for text in encoded.dictionary.to_pylist()]
+        texts = [tidy(cells.unquote(text)) for text in encoded.dictionary.to_pylist()]
         pairs = cells.columns[among] * len(texts) + encoded.indices.to_numpy()
         distinct, first, inverse, counts = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
         codes = [
@@ -159,33 +175,37 @@ class _Reading:
         ]
         values[among] = np.array(codes, np.float64)[inverse]
 
-    def _code(self, column: int, text: str, count: int, cells: Cells, cell: int) -> float:
-        levels = self.levels[column]
-        if text not in levels.codes:
-            verbatim = column in self.categorical or (column == 0 and self.request.transpose)
-            if column in self.naming and not levels.declared and text.endswith(".0") and text[:-2].isdigit():
-                text = text[:-2]  # pandas writes speaker 7 as 7.0 in any file where one speaker is missing.
+    def _code(self, column: int, written: str, count: int, cells: Cells, cell: int) -> float:
+        levels, text = self.levels[column], unescape(written)
+        if text == written and not (levels.declared and text in levels.codes):
+            verbatim = column in self.verbatim or (column == 0 and self.request.transpose)
             if text in ("", "?") or (not verbatim and text.lower() in MISSING_ANYWHERE):
                 return np.nan
-            if column in self.layout.nominal:
-                alike = [name for name in levels.codes if fold(name) == fold(text)]
-                if len(alike) != 1:
-                    problem = (
-                        f"{text!r} is not among the declared values {some_of(levels.codes)}. Correct or declare it."
-                    )
-                    raise self._error(cells.line_of(cell), column, problem)
-                text = alike[0]
-            elif len(levels.codes) > limits.MAX_CATEGORIES and column not in self.needed:
-                self.is_text[column] = False  # Free text, which will be left out and would only fill memory.
-                return np.nan
+        if column in self.layout.nominal and text not in levels.codes:
+            alike = [name for name in levels.codes if fold(name) == fold(text)]
+            if len(alike) != 1:
+                problem = f"{text!r} is not among the declared values {some_of(levels.codes)}. Correct or declare it."
+                raise self._error(cells.line_of(cell), column, problem)
+            text = alike[0]
         return levels.add(text, count)
+
+    def _forget_free_text(self) -> None:
+        """Stop recording the columns that will be left out, and would only fill memory."""
+        for column in self.levels.keys() - self.needed - self.left_out.keys():
+            n_texts = len(self.levels[column].codes)
+            is_free = n_texts > _SURELY_FREE_TEXT and n_texts > 0.999 * sum(self.levels[column].counts)
+            if is_free or n_texts > limits.MAX_CATEGORIES:
+                self.is_text[column], self.left_out[column] = False, FREE_TEXT
 
     def mostly_words(self) -> np.ndarray:
         return (self.n_words > self.n_numbers) & ~self._mask(self.layout.numeric | self.layout.indicators)
 
     def refuse_mistyped(self) -> None:
         mistyped = np.flatnonzero((self.n_words > 0) & ~self.mostly_words()).tolist()
-        if mistyped:
+        if (samples := self.request.label_texts).intersection(map(fold, self.names if samples else ())):
+            annotations = [column for column in mistyped if fold(self.names[column]) not in samples]
+            self.left_out |= dict.fromkeys(annotations, FREE_TEXT)  # They stand beside the samples that have labels.
+        if mistyped := [column for column in mistyped if column not in self.left_out]:
             column = min(mistyped, key=lambda column: self.first_words[column][0])
             line, text = self.first_words[column]
             marks = " If the commas and points are right, give the decimal mark with --decimal." * (
@@ -209,14 +229,15 @@ class _Reading:
         left_out = dict.fromkeys(empty, "empty") if self.request.transpose else {}  # Such as a blank description.
         left_out |= {column: UNNAMED_AND_EMPTY for column in empty if not self.names[column]}
         left_out |= dict.fromkeys(self.naming, IDENTIFIERS) | self.left_out
-        names = [name or ("" if column in left_out else f"x{column}") for column, name in enumerate(self.names)]
-        values = self.spool.finish(self.width)
-        return RawTable(
-            self.layout.file.source,
-            names,
-            values,
-            self.levels,
-            left_out=left_out,
-            from_text=True,
-            may_hold_bookkeeping=True,
-        )
+        # An unnamed first column is known for row names by having no name.
+        names = [
+            name or ("" if not column or column in left_out else f"x{column}") for column, name in enumerate(self.names)
+        ]
+        for column in self.naming & self.levels.keys():
+            self.levels[column].drop_decimal_points()
+        table = RawTable(self.layout.file.source, names, self.spool.finish(self.width), self.levels, left_out=left_out)
+        table.from_text, table.may_hold_bookkeeping, table.decimal = True, True, self.layout.decimal
+        table.maybe_numbers = self.padded
+        table.settle_numbers()
+        table.maybe_numbers = self.maybe_numbers
+        return table

@@ -65,7 +65,7 @@ def selected_columns(
     if library_of(X) == "anndata":
         return X[:, fitted.locate(columns, X.n_vars, None if fitted.labels is None else _names_of(X))]
     if is_lazy(X) and library_of(X) != "dask":
-        table = open_table(X, storage_options=storage_options, need_target=False)
+        table = open_table(X, storage_options=storage_options, need_target=False, guess=False)
         places = fitted.locate(columns, table.X.shape[1], table.schema.names)
         return _of_source(table.X, table.schema, places)
     if not is_lazy(X):
@@ -74,7 +74,7 @@ def selected_columns(
 
 
 def _names_of(X: object) -> np.ndarray | None:
-    return open_table(X, need_target=False).schema.names
+    return open_table(X, need_target=False, guess=False).schema.names
 
 
 def _of_frame(frame: nw.DataFrame[Any], places: np.ndarray, keeps_frames: bool) -> Any:

@@ -159,13 +159,6 @@ def test_a_frame_from_opensmiles_python_package(ingest):
     assert store.sample_ids.tolist() == store.groups.tolist() == ["a.wav", "b.wav"]
 
 
-def test_an_integer_type_decides_for_classes(ingest):
-    frame = pd.DataFrame({"f": X[:90, 0], "y": np.arange(90) % 30})
-    assert ingest(frame, "y").task == "classification"
-    assert ingest(frame.astype(float), "y").task == "regression"
-    assert ingest(frame, "y", task="regression").task == "regression"
-
-
 @pytest.mark.parametrize(("extra", "stored"), [(Y, "f4"), (Y * 1.0, "f4"), (X[:, 0], "f8")])
 def test_a_frame_of_floats_with_other_columns_among_them(ingest, extra, stored):
     frame = pd.DataFrame(X.astype(np.float32)).add_prefix("f")

@@ -111,7 +111,6 @@ REFUSED = {
     "points among semicolons": ("x;label\n1.200;a\n15.000;b\n3;a\n", "decimals or thousands"),
     "one comma in a whole number": (CLEAN.replace("7.5", '"7,500"'), r"line 5, column 2.*--decimal"),
     "decimal comma among points": (CLEAN.replace("7.5", '"0,500"'), "line 5, column 2"),
-    "whole-number score": ("x,label\n" + "".join(f"0.5,{n % 30}\n" for n in range(90)), "task"),
     "no such target": (CLEAN.replace("label", "lable"), "Did you mean 'lable'"),
     "header only": (HEADER, "no rows"),
     "empty": ("", "is empty"),

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from dfs.errors import DfsError
+from dfs.ingestion.opening import features_only, open_table
 
 
 def features(*names):
@@ -80,3 +81,58 @@ def test_labels_without_a_header_lose_no_row(ingest, saved):
 def test_the_decimal_option_settles_only_ambiguous_labels(ingest, saved, scores, expected):
     labels = saved("file;y\na;{}\nb;{}\n".format(*scores.split()), "l.csv")
     assert ingest(saved("name;f\na;1\nb;2\n"), labels=labels, decimal=",").y.tolist() == expected
+
+
+KEYS = {
+    "text": [f"s{n}" for n in range(30)],
+    "numbers": list(range(1001, 1031)),
+    "numbers from 1": list(range(1, 31)),
+    "padded": [f"{n:03}" for n in range(30)],
+}
+
+
+@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
+@pytest.mark.parametrize("seed", range(12))
+def test_no_order_of_rows_or_columns_in_the_labels_changes_a_label(saved, keys, seed):
+    rng = np.random.default_rng(seed)
+    name = rng.choice(["patient_id", "subject", "code", "id"])
+    data = pd.DataFrame({name: keys, "f": rng.normal(size=30)})
+    labels = pd.DataFrame(
+        {
+            name: keys,
+            "matched_with": np.roll(keys, 15),
+            "age": rng.permutation(60)[:30],
+            "site": rng.choice(["a", "b"], 30),
+            "y": rng.choice(["case", "control"], 30),
+        }
+    )
+    shuffled = labels.iloc[rng.permutation(30), rng.permutation(5)].reset_index(drop=True)
+    paths = [saved(each.to_csv(index=seed % 2 > 0), file) for each, file in ((data, "d.csv"), (shuffled, "l.csv"))]
+    for X, given in (paths, (data, shuffled)):
+        table = open_table(X, {"y": "y"}, labels=given)
+        assert table.values_of("y").tolist() == labels["y"].tolist()
+        assert any(note.endswith(f"by its '{name}' to the data's '{name}'") for note in table.notes)
+        assert features_only(table).feature_names.tolist() == ["f"]
+
+
+def test_keys_that_disagree_are_refused_until_one_is_named(ingest, saved):
+    data, labels = saved(features("a", "b")), saved("twin,clip,y\nb,a,u\na,b,v\n", "l.csv")
+    with pytest.raises(DfsError, match=r"'twin'.*'clip'.*--id"):
+        ingest(data, "y", labels=labels)
+    assert ingest(data, "y", labels=labels, sample_ids="clip").y.tolist() == ["u", "v"]
+
+
+def test_row_numbers_join_only_where_there_are_no_names(ingest, saved):
+    assert ingest(saved(",f\n0,.1\n1,.2\n2,.3\n"), labels=saved(",y\n2,w\n0,u\n1,v\n", "l.csv")).y.tolist() == list(
+        "uvw"
+    )
+    with pytest.raises(DfsError, match="No sample name"):
+        ingest(saved(",id,f\n0,a,.1\n1,b,.2\n"), "y", labels=saved(",id,y\n0,c,u\n1,d,v\n", "l.csv"))
+    with pytest.raises(DfsError, match="no sample names"):
+        ingest(saved(",f\n0,.1\n1,.2\n2,.3\n"), "y", labels=saved("id,y\n3,w\n1,u\n2,v\n", "l.csv"))
+
+
+def test_files_in_a_shells_order_are_not_joined_in_order(ingest, saved):
+    paths = sorted(saved(f"f\n{part}.5\n", f"part.{part}.csv") for part in range(11))
+    with pytest.raises(DfsError, match="10 before 2"):
+        ingest(paths, labels=saved("y\n" + "u\nv\n" * 5 + "u\n", "l.csv"))

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dfs.errors import DfsError
 from dfs.ingestion import limits
+from dfs.ingestion.columns import Column
 from dfs.ingestion.raw_table import DATES, RawTable
 from dfs.ingestion.request import Request, matching, tidy
 from dfs.ingestion.text_file import Cells, Line, TextFile, split_exactly, split_quickly
@@ -22,7 +23,7 @@ _VALUE = re.compile(rf"\s*+((?:{_QUOTED})(?=\s*+(?:,|$))|[^,]*+)\s*+(?:,|$)")
 _SPARSE_ENTRY = re.compile(rf"\s*+([0-9]{{1,10}})\s++({_QUOTED}|[^,]++)\s*+(?:,|$)|(.+)")
 _BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s,'\"}}])%)*+")
 _ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
-_WEIGHT = re.compile(r",\s*\{[-+.\deE ]+\}$")
+_WEIGHT = re.compile(r",\s*\{([-+.\deE ]+)\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -35,8 +36,10 @@ def read_arff(file: TextFile, request: Request) -> RawTable:
         reader.layout.text.add(column)
     table = read_text_table(reader.layout, request)
     table.defaults["y"] = [table.names[-1]]
-    if reader.weighted:
-        table.notes.append(f"Ignored the instance weights in {file.source}")
+    if reader.weights:
+        weights = np.array([reader.weights.get(number, 1.0) for number, _ in reader.layout.rows()])
+        table.vectors["instance weight"], table.defaults["sample_weight"] = Column(weights), ["instance weight"]
+        table.notes.append(f"The instance weights in {file.source} are the sample weights")
     return table
 
 
@@ -63,7 +66,7 @@ class _Reader:
         self.file = file
         self.layout = Layout(file, [], self._rows, self._split)
         self.declarations: list[str] = []
-        self.weighted = False
+        self.weights: dict[int, float] = {}  # By line.
         self.data_line = self._read_header()
         self.width = len(self.layout.names)
         self.layout.sparse = next(self._rows(), (0, ""))[1].startswith("{")
@@ -113,7 +116,7 @@ class _Reader:
                     raise self.file.error(number, "a second, different header. Give the two parts as separate files.")
                 continue
             if text[-1] == "}" and (weight := _WEIGHT.search(text, max(0, len(text) - 64))):
-                text, self.weighted = text[: weight.start()].rstrip(), True
+                text, self.weights[number] = text[: weight.start()].rstrip(), float(weight[1])
             yield number, text
 
     def _split(self, block: list[Line]) -> Cells:

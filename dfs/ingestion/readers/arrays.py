@@ -1,5 +1,6 @@
 """Arrays in memory, and files of named arrays: .npy, .npz, .mat and zarr."""
 
+import base64
 import os
 import shutil
 import zipfile
@@ -10,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from dfs.data.arrays import ArraySource, DaskSource, SlicedSource, file_of, plain_array
-from dfs.data.derived import Transposed
-from dfs.data.source import Source
+from dfs.data.derived import Packing, Transposed, Unpacked
+from dfs.data.source import Container, Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, Levels, as_text, columns_of, library_of
@@ -23,6 +24,7 @@ from dfs.store.locations import Location
 
 _MATRIX_NAMES = ("X", "data", "features", "fea")
 _TARGET_NAMES = ("y", "label", "labels", "target", "gnd")
+_PACKING: dict[str, list[float]] = {"_FillValue": [], "missing_value": [], "scale_factor": [1], "add_offset": [0]}
 _PICKLED = "holds Python objects, and dfs never unpickles. Save it with a numeric or string dtype."
 
 
@@ -47,10 +49,25 @@ def as_source(array: Any) -> Source:
 
 
 def read_array(array: Any, source: str, request: Request) -> RawTable:
-    notes: list[str] = []
-    values = with_missing_genotypes(as_source(array), notes)
+    values, notes = as_source(array), []
+    if isinstance(values, Container) and (packing := _packing(values.array)):
+        values, notes = Unpacked(values, packing), [f"Decoded the values: {packing}"]
+    values = with_missing_genotypes(values, notes)
     values = Transposed(values) if request.transpose else values
     return RawTable(source, Numbered(values.shape[1]), values, notes=notes)
+
+
+def _packing(array: Any) -> Packing | None:
+    """Return the attributes by which netCDF and xarray mark missing values and pack floats into integers."""
+    attributes = dict(getattr(array, "attrs", {}))
+    if "_ARRAY_DIMENSIONS" in attributes and getattr(array, "fill_value", None) is not None:  # zarr's format 2
+        attributes.setdefault("_FillValue", array.fill_value)
+    if isinstance(fill := attributes.get("_FillValue"), str):  # JSON has no NaN, so xarray encodes any float.
+        attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8") if fill.endswith("=") else float(fill)
+    numbers = {name: np.ravel(attributes[name]).tolist() for name in _PACKING if attributes.get(name) is not None}
+    fills, others, [scale], [offset] = (numbers.get(name, default) for name, default in _PACKING.items())
+    packing = Packing(tuple(each for each in fills + others if each == each), scale, offset)
+    return None if packing == Packing() else packing
 
 
 def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) -> RawTable:
@@ -59,6 +76,8 @@ def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) 
     table = read_array(arrays[key], source, request)
     n_rows, width = table.values.shape
     others = {name: array for name, array in arrays.items() if name != key}
+    if not request.key and any(len(array.shape) == 2 and min(array.shape) > 1 for array in others.values()):
+        table.notes.append(f"Took the array {key!r} of {source} for the features (--key says otherwise)")
     target = _first_match(_TARGET_NAMES, list(others))
     for name, array in others.items():
         short, shape = os.path.basename(name).lower(), tuple(length for length in array.shape if length != 1)
@@ -84,7 +103,9 @@ def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) 
 def _load(array: Any) -> np.ndarray:
     if isinstance(array, Source):
         return array.gather(np.arange(array.shape[1]))
-    return array.toarray() if sparse.issparse(array) else np.asarray(array[...])
+    values = array.toarray() if sparse.issparse(array) else np.array(array[...])  # A copy leaves no file mapped.
+    packing = _packing(array) if values.dtype.kind in "iuf" else None
+    return packing.apply(values) if packing else values
 
 
 def _first_match(patterns: tuple[str, ...], names: list[str]) -> str | None:
@@ -109,7 +130,10 @@ def _open_npy(path: str) -> Any:
         if "Python objects" in str(error):
             return None
         raise
-    return file_of(array) if array.ndim == 2 and array.dtype.kind in "biuf" and min(array.shape) > 1 else array
+    if array.ndim == 2 and array.dtype.kind in "biuf" and min(array.shape) > 1:
+        return file_of(array)
+    # No map may outlast the file. Of more dimensions, only the shape is ever used.
+    return np.array(array) if array.squeeze().ndim < 3 else np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
 
 def read_npy(path: str, source: str, request: Request) -> RawTable:
@@ -135,8 +159,7 @@ def read_npz(path: str, source: str, request: Request) -> RawTable:
             return read_array(sparse.load_npz(path), source, request)
         for member in archive.namelist():
             copy = request.scratch_file()
-            with archive.open(member) as packed, open(copy, "wb") as unpacked:
-                shutil.copyfileobj(packed, unpacked)
+            _unpack(archive, member, copy)
             arrays[member.removesuffix(".npy")] = _open_npy(copy)
     pickled = [name for name, array in arrays.items() if array is None]
     if needed := _first_match((*_MATRIX_NAMES, *(request.targets or _TARGET_NAMES), *request.groups), pickled):
@@ -144,6 +167,15 @@ def read_npz(path: str, source: str, request: Request) -> RawTable:
     table = read_named_arrays({name: arrays[name] for name in arrays if name not in pickled}, source, request)
     table.notes += [f"Not read, because they are pickled: {some_of(pickled)}"] if pickled else []
     return table
+
+
+def _unpack(archive: zipfile.ZipFile, member: str, path: str) -> None:
+    with (
+        archive.open(member) as packed,
+        Location(path).explaining("write the temporary file"),
+        open(path, "wb") as file,
+    ):
+        shutil.copyfileobj(packed, file)
 
 
 def read_mat(path: str, source: str, request: Request) -> RawTable:
@@ -186,7 +218,7 @@ def read_contents(contents: Contents, source: str, request: Request) -> RawTable
         {column: Levels(levels, declared=True) for column, levels in schema.levels.items()},
         integers=set(schema.integers),
         left_out=dict(schema.passed_over),
-        vectors={name: Column(each, contents.target_tasks.get(name), True) for name, each in contents.columns.items()},
+        vectors={name: Column(each, contents.target_tasks.get(name)) for name, each in contents.columns.items()},
         sample_ids=contents.sample_ids,
         defaults=dict(contents.roles),
         notes=list(contents.notes),

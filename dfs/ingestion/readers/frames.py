@@ -1,6 +1,5 @@
 """pandas, polars and Dask frames, Arrow tables and Parquet, a batch of rows at a time."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -9,16 +8,17 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dfs.data.arrays import ArraySource
 from dfs.data.derived import exact_floats
 from dfs.data.source import TILE_CELLS, Piece, Source
 from dfs.errors import DfsError
 from dfs.ingestion import limits
-from dfs.ingestion.columns import NUMERIC_OBJECTS, Column, Levels, as_text
+from dfs.ingestion.columns import NUMERIC_OBJECTS, Column, Levels, as_text, computed
 from dfs.ingestion.raw_table import DATES, DROPPED, IDENTIFIERS, RawTable, Spool
 from dfs.ingestion.readers.arrays import as_source
-from dfs.ingestion.request import Request, matching, refuse_repeats, tidy
+from dfs.ingestion.request import INDEX_NAMES, Request, matching, tidy
 from dfs.ingestion.reshaping import transposed
 from dfs.numerics.geometry import Index, as_slice
 from dfs.store.contents import slices
@@ -27,33 +27,51 @@ _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", 
 
 
 def read_parquet(path: str, source: str, request: Request) -> RawTable:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetFile
 
-    if os.path.isdir(path):
-        import pyarrow.dataset
+    # The default limits take the footer of a very wide table for damage.
+    limit = {"thrift_string_size_limit": 2**31 - 1, "thrift_container_size_limit": 2 * limits.MAX_COLUMNS}
+    with ParquetFile(path, buffer_size=2**16, pre_buffer=False, **limit) as file:
+        if not file.metadata.num_rows:
+            return RawTable(source, [], ArraySource(np.empty((0, 0))))
+        batches = map(_from_arrow, file.iter_batches(_batch_rows(len(file.schema))))
+        return _read_batches((_with_partition(batch, request) for batch in batches), source, request)
 
-        folder = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-        batches = folder.to_batches(batch_size=_batch_rows(len(folder.schema)), batch_readahead=1, fragment_readahead=1)
-    else:
-        file = request.open_files.enter_context(pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False))
-        batches = file.iter_batches(_batch_rows(len(file.schema)))
-    return _read_batches(map(_from_arrow, batches), source, request)
+
+def _with_partition(batch: pd.DataFrame, request: Request) -> pd.DataFrame:
+    columns = {name: value for name, value in request.partition.items() if name not in batch.columns}
+    return pd.concat([batch, pd.DataFrame(columns, batch.index)], axis=1) if columns else batch
 
 
 def read_frame(frame: Any, source: str, request: Request) -> RawTable:
-    is_plain = not (
-        request.read_once or request.categorical or request.transpose or (request.like and request.like.levels)
-    )
-    if is_plain and (numbers := _as_numbers(frame)) is not None:
+    has_categories = request.categorical or (request.like and request.like.levels)
+    is_plain = not (request.read_once or request.transpose or has_categories)
+    if is_plain and (numbers := _as_numbers(frame, request)) is not None:
         names = np.asarray(frame.columns, object).tolist()
         named = set(map(type, names)) <= {str, np.str_}
         table = RawTable(source, names if named else list(map(as_text, names)), as_source(numbers), named=named)
-        refuse_repeats(table.names, source)
-        return table
-    table = _read_batches(_batches(frame), source, request, frame if isinstance(frame, pd.DataFrame) else None)
-    if not request.read_once and not nw.dependencies.is_dask_dataframe(frame):
-        table.values = ArraySource(table.values.piece(*map(range, table.values.shape)).load())
+        table.may_hold_bookkeeping = True
+        if isinstance(frame, pd.DataFrame):
+            _take_index(table, frame.index, request)
+    else:
+        table = _read_batches(
+            _batches(frame, request), source, request, frame if isinstance(frame, pd.DataFrame) else None
+        )
+        if not request.read_once and not nw.dependencies.is_dask_dataframe(frame):
+            table.values = ArraySource(table.values.piece(*map(range, table.values.shape)).load())
+    table.index = frame.index if isinstance(frame, pd.DataFrame) and not request.transpose else None
     return table
+
+
+def _take_index(table: RawTable, index: pd.Index, request: Request) -> None:
+    """An index names the rows, and its named levels can have roles."""
+    is_numbering = index.dtype.kind in "iu" and index.name is None and index.is_unique
+    if is_numbering and (isinstance(index, pd.RangeIndex) or not (request.read_once or request.labels is not None)):
+        return
+    table.sample_ids = Column.of(index.get_level_values(0)).texts()
+    table.ids_name = None if index.names[0] is None else str(index.names[0])
+    named = [name for name in index.names if name is not None and name not in (*INDEX_NAMES, *table.names)]
+    table.vectors = {str(name): Column.of(index.get_level_values(name)) for name in named}
 
 
 def read_records(records: dict[str, Any] | np.ndarray, source: str, request: Request) -> RawTable:
@@ -62,16 +80,17 @@ def read_records(records: dict[str, Any] | np.ndarray, source: str, request: Req
     return replace(read_frame(pd.DataFrame(records).add_prefix("" if named else "x"), source, request), named=named)
 
 
-def _as_numbers(frame: Any) -> Any:
+def _as_numbers(frame: Any, request: Request) -> Any:
     """Return a frame that holds only numbers as an array, with no copy where its library can; or else None."""
     if nw.dependencies.is_polars_dataframe(frame):
         return frame.to_numpy() if all(each.is_float() or each.is_integer() for each in set(frame.dtypes)) else None
     is_dask = nw.dependencies.is_dask_dataframe(frame)
     dtypes = set(frame.dtypes.tolist()) if is_dask or isinstance(frame, pd.DataFrame) else set()
-    if not dtypes or any(dtype.kind not in "biuf" for dtype in dtypes):
+    if not dtypes or not ({dtype.kind for dtype in dtypes} <= set("iuf") or dtypes == {np.dtype(bool)}):
         return None
     if is_dask:
-        return frame.astype(np.float32 if dtypes == {np.dtype("f")} else np.float64).to_dask_array(lengths=True)
+        lengths = computed(frame.map_partitions(len, meta=(None, int)), request.scheduler)
+        return frame.astype(np.float32 if dtypes == {np.dtype("f")} else np.float64).to_dask_array(tuple(lengths))
     if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
         return frame.sparse.to_coo()
     if all(isinstance(dtype, np.dtype) for dtype in dtypes):
@@ -84,18 +103,26 @@ def _batch_rows(width: int) -> int:
 
 
 def _from_arrow(batch: Any) -> pd.DataFrame:
-    return batch.to_pandas(integer_object_nulls=True)  # Otherwise large integers beside a null would be rounded.
+    frame = batch.to_pandas(integer_object_nulls=True)  # Otherwise large integers beside a null would be rounded.
+    for name in frame.columns[frame.dtypes.to_numpy() == np.dtype(object)].intersection(batch.schema.names):
+        column = batch.column(name)
+        if column.null_count == len(column):  # Only its type says what it holds.
+            if pa.types.is_integer(column.type) or pa.types.is_decimal(column.type):
+                frame[name] = frame[name].astype("Int64")
+            elif pa.types.is_boolean(column.type):
+                frame[name] = frame[name].astype("boolean")
+    return frame
 
 
-def _batches(frame: Any) -> Iterator[pd.DataFrame]:
+def _batches(frame: Any, request: Request) -> Iterator[pd.DataFrame]:
     if isinstance(frame, pd.DataFrame):
         yield from (frame.iloc[rows] for rows in slices(len(frame), _batch_rows(frame.shape[1])))
     elif nw.dependencies.is_dask_dataframe(frame):
         for partition in frame.partitions:
-            yield from _batches(partition.compute())
+            yield from _batches(computed(partition, request.scheduler), request)
     elif nw.dependencies.is_polars_lazyframe(frame):
         for batch in frame.collect_batches():
-            yield from _batches(batch)
+            yield from _batches(batch, request)
     else:
         table = nw.from_native(frame).lazy().collect().to_arrow()
         yield from map(_from_arrow, table.to_batches(_batch_rows(table.num_columns)))
@@ -109,7 +136,7 @@ def _read_batches(
     first = next(filled, None)
     if first is None:
         raise DfsError(f"{source} has no rows of data.")
-    reader = _Reader(first, source, request)
+    reader = _Reader(first if whole is None else whole, source, request)
     in_place = np.zeros(len(reader.names), bool) if whole is None else reader.plain_floats()
     spooled = np.flatnonzero(~in_place)
     spool, indexes = Spool(request.scratch_file()), []
@@ -123,11 +150,9 @@ def _read_batches(
     table = RawTable(source, reader.names, values, levels, reader.integers, reader.left_out)
     table.may_hold_bookkeeping = True
     table.named = request.read_once or first.columns.inferred_type == "string"
+    table.maybe_numbers = reader.maybe_numbers
     if not all(isinstance(index, pd.RangeIndex) for index in indexes):
-        index = indexes[0].append(indexes[1:])
-        table.sample_ids = Column.of(index.get_level_values(0)).texts()
-        named = [name for name in index.names if name is not None and name not in table.names]
-        table.vectors = {str(name): Column.of(index.get_level_values(name)) for name in named}
+        _take_index(table, indexes[0].append(indexes[1:]), request)
     return transposed(table, request) if request.transpose else table
 
 
@@ -153,7 +178,7 @@ class _InPlace(Source):
 
 
 class _Reader:
-    """The first batch decides what each column holds."""
+    """The first batch, or the whole frame if it is in memory, decides what each column holds."""
 
     def __init__(self, first: pd.DataFrame, source: str, request: Request) -> None:
         self.source = source
@@ -164,6 +189,7 @@ class _Reader:
         naming, categorical = request.naming_columns(self.names), request.categorical_columns(self.names)
         dropped, with_roles = request.dropped_columns(self.names), set(matching(request.with_roles, self.names))
         self.left_out = dict.fromkeys(naming, IDENTIFIERS) | dict.fromkeys(dropped, DROPPED)
+        self.maybe_numbers = request.possible_names(self.names)
         self.levels: dict[int, Levels] = {}
         self.integers: set[int] = set()
         self.is_numeric = np.zeros(len(self.names), bool)
@@ -172,19 +198,24 @@ class _Reader:
             if column in dropped:
                 continue
             kind = "floating" if dtype.kind == "f" else pd.api.types.infer_dtype(first.iloc[:, column].dropna())
+            self.integers.update([column] if kind == "integer" or (kind == "boolean" and column in with_roles) else [])
             if kind == "categorical":
                 self.levels[column] = Levels(map(as_text, dtype.categories), declared=True)
             elif column in naming or column in categorical or kind in ("string", "bytes", "empty", "mixed-integer"):
                 self.levels[column] = Levels(declared=column in categorical)
+            elif kind == "boolean" and column not in with_roles:
+                self.levels[column] = Levels(["False", "True"], declared=True)
+            elif kind == "integer" and column in self.maybe_numbers:
+                self.levels[column] = Levels()
             elif kind in NUMERIC_OBJECTS or dtype.kind in "biu":
                 self.is_numeric[column] = True
-                self.integers.update([column] if kind in ("integer", "boolean") else [])
             elif (kind in _TIMES and column in with_roles) or (
                 kind == "mixed" and all(map(np.isscalar, first.iloc[:, column].dropna()))
             ):
                 self.levels[column] = Levels()
             else:
                 self.left_out[column] = DATES if kind in _TIMES else "neither real numbers nor text"
+        self.maybe_numbers &= self.integers
 
     def plain_floats(self) -> np.ndarray:
         """Mark the numeric columns of the commoner of float32 and float64, which need no conversion."""

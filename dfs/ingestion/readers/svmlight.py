@@ -29,7 +29,7 @@ def read_svmlight(file: TextFile, request: Request) -> RawTable:
         file.source,
         [str(index) for index in range(first, width)],
         spool.finish(width).view(columns=range(first, width)),
-        vectors={"label": Column(np.concatenate(labels), untyped=True)},
+        vectors={"label": Column(np.concatenate(labels))},
         defaults={"y": ["label"]},
         absent_is_zero=True,
     )
@@ -48,6 +48,8 @@ def _parse(block: list[Line], file: TextFile) -> tuple[Any, np.ndarray, np.ndarr
     except (ValueError, OverflowError) as error:
         if len(block) == 1:
             problem = f"expected one numeric label, then index:value with rising indices ({error}). Repair the row."
+            if "," in block[0][1].split()[0]:
+                problem = "the row has several labels, which dfs does not read. Give each label a column of a table."
             raise file.error(block[0][0], problem) from None
         # The parser does not say which line it refused.
         _parse(block[: len(block) // 2], file)
