@@ -122,6 +122,7 @@ def summary(table: Contents, n_missing: int | None = None) -> str:
     """Describe the shape, the targets, the missing values and whatever was left out or assumed."""
     (n_rows, n_features), dtype, targets = table.X.shape, table.X.dtype, list(table.targets)
     size = readable_size(n_rows * n_features * dtype.itemsize)
+    size = size if table.X.n_stored is None else f"sparse, {table.X.n_stored:,} values"
     lines = [f"{n_rows:,} rows x {n_features:,} features ({dtype}, {size})"]
     if table.task is not None and len(targets) > 1:
         lines.append(f"{len(targets):,} targets, used jointly: {some_of(targets)}")
@@ -140,6 +141,9 @@ def _describe_target(table: Contents, name: str) -> str:
     values, task = table.columns[name][is_present(table.columns[name])], table.target_tasks[name]
     if not len(values):
         return f"Target {name!r}: no values"
+    if table.task == "survival":
+        event = table.roles["event"][0]
+        return f"Target {name!r}: survival, with {np.count_nonzero(table.columns[event] == 1):,} events in {event!r}"
     if task != "classification":
         return f"Target {name!r}: {task or 'classes or a score'}, from {values.min():g} to {values.max():g}"
     classes, counts = np.unique(values, return_counts=True)

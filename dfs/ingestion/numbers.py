@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dfs.errors import DfsError
+from dfs.store.spreadsheet import MISSING_ANYWHERE
 
-MISSING_ANYWHERE = frozenset({"", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "#na", "<na>", "\\n"})
 # These could be labels, so they mean missing only among numbers.
 _MISSING_NUMBER = (
     "-",

@@ -152,7 +152,7 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     roles = assign_roles(data, labels, request, given)
     features = features_of(data, roles.taken, request) if request.like is None else features_like(data, request)
     contents = Contents(*features, sample_ids=data.sample_ids, notes=data.notes)
-    split_survival(roles.columns, request.task)
+    split_survival(roles.columns, request.task, data.notes)
 
     targets = roles.columns.get("y", {})
     targets |= {name: decoded_target(each, (data, labels), data.notes, "y" in given) for name, each in targets.items()}

@@ -11,7 +11,7 @@ from dfs.data.derived import Transposed, remapped
 from dfs.data.source import Source, Stacked
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column, Levels
-from dfs.ingestion.numbers import MISSING_ANYWHERE, is_monotonic, parse_numbers
+from dfs.ingestion.numbers import is_monotonic, parse_numbers
 from dfs.ingestion.raw_table import UNNAMED_AND_EMPTY, RawTable
 from dfs.ingestion.request import (
     INDEX_NAMES,
@@ -23,6 +23,7 @@ from dfs.ingestion.request import (
     refuse_repeats,
     suggests_identifier,
 )
+from dfs.store.spreadsheet import MISSING_ANYWHERE
 
 _MOST_NOTES = 10
 

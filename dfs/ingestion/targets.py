@@ -139,15 +139,17 @@ def _whole_if_possible(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
-def split_survival(columns: dict[str, dict[str, Column]], task: str | None) -> None:
+def split_survival(columns: dict[str, dict[str, Column]], task: str | None, notes: list[str]) -> None:
     """Move the event out of a target that holds a time and an event, and check the event, in place."""
     targets = columns.get("y", {})
     flags = [name for name, column in targets.items() if _as_event(column) is not None]
     if "event" not in columns and len(targets) == 2 and len(flags) == 1 and task != "regression":
         [time] = [column for name, column in targets.items() if name not in flags]
-        if task == "survival" or (targets[flags[0]].values.dtype == bool and not time.is_text):
+        flag, is_time = targets[flags[0]], not time.is_text and not (time.values < 0).any()
+        if task == "survival" or (is_time and flag.values.dtype == bool):
+            notes.append(f"Took {some_of(targets)} for a survival time and its event (--task says otherwise)")
             columns["event"] = {flags[0]: targets.pop(flags[0])}
-        elif not (time.is_text or targets[flags[0]].is_text or time.task or (time.values < 0).any()):
+        elif is_time and not flag.is_text and not time.task:
             raise DfsError(
                 f"The targets {some_of(targets)} could be a time and an event, or two quantities. Set task (--task) to "
                 "'survival' or 'regression'."

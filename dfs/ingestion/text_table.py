@@ -13,11 +13,11 @@ from scipy.sparse import csr_array
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Levels
-from dfs.ingestion.numbers import MISSING_ANYWHERE, parse_numbers
+from dfs.ingestion.numbers import parse_numbers
 from dfs.ingestion.raw_table import DROPPED, FREE_TEXT, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable, Spool
 from dfs.ingestion.request import Request, fold, matching, tidy
 from dfs.ingestion.text_file import Cells, Line, TextFile, blocks_of
-from dfs.store.spreadsheet import unescape
+from dfs.store.spreadsheet import MISSING_ANYWHERE, unescape
 
 _THREADS = min(os.cpu_count() or 1, 4)
 _MOST_TARGETS_WATCHED = 16

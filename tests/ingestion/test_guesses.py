@@ -76,7 +76,7 @@ def test_fit_ingest_and_evaluate_report_in_the_same_words(ingest, caplog):
     assert selector.status_[3] == "identifier"
     assert note in caplog.text
     assert note in ingest(frame, "label").notes
-    assert any(note in each for each in dfs.evaluate(frame, "label", methods="f-test", sizes=1, cv=2).notes)
+    assert note in dfs.evaluate(frame, "label", methods="f-test", sizes=1, cv=2).assumptions
 
 
 @pytest.mark.parametrize("labels", [ROWS // 30, np.where(ROWS < 30, "a", "b")])
