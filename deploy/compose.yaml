@@ -22,7 +22,7 @@ x-dfs: &dfs
 services:
   scheduler:
     <<: *dfs
-    build: {context: .., dockerfile: deploy/Dockerfile}
+    build: {context: .., dockerfile: deploy/Dockerfile, args: {BASE: "${DFS_BASE:-python:3.13-slim}"}}
     command: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, "127.0.0.1:8787"]
 
   worker:

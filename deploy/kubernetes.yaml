@@ -15,6 +15,11 @@ spec:
           image: &image dfs:0.2.0
           args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
           securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          env:
+            # The operator has no certificate, so it scales the cluster and retires workers through this HTTP API.
+            - name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES
+              value: '["distributed.http.health", "distributed.http.scheduler.api", "distributed.http.scheduler.info",
+                       "distributed.http.scheduler.prometheus", "distributed.http.statics"]'
           resources:  # a pod that requests nothing is the first to be evicted
             requests: {cpu: 500m, memory: 2G}
           ports:
@@ -22,11 +27,10 @@ spec:
             - {name: http-dashboard, containerPort: 8787, protocol: TCP}
           readinessProbe:
             httpGet: {port: http-dashboard, path: /health}
-          volumeMounts: &mounts
-            - {name: certs, mountPath: /certs, readOnly: true}
-      volumes: &volumes
-        - name: certs
-          secret: {secretName: dfs-certs, defaultMode: 0440}
+          volumeMounts:
+            - &certs-mount {name: certs, mountPath: /certs, readOnly: true}
+      volumes:
+        - &certs {name: certs, secret: {secretName: dfs-certs, defaultMode: 0440}}
     service:
       type: ClusterIP
       selector: {dask.org/cluster-name: dfs, dask.org/component: scheduler}
@@ -42,7 +46,7 @@ spec:
         - name: worker
           image: *image
           args: [dask, worker, $(DASK_SCHEDULER_ADDRESS), --name, $(DASK_WORKER_NAME), --nthreads, "1",
-                 --memory-limit, 2GB, --dashboard-address, "127.0.0.1:0"]
+                 --memory-limit, 2GB, --local-directory, /scratch, --dashboard-address, "127.0.0.1:0"]
           securityContext: *unprivileged
           env:
             - {name: DASK_SCHEDULER_ADDRESS, value: "tls://dfs-scheduler:8786"}  # the operator's own is tcp://
@@ -50,12 +54,13 @@ spec:
             - {name: OPENBLAS_NUM_THREADS, value: "1"}
             - {name: MKL_NUM_THREADS, value: "1"}
           resources:
-            requests: {cpu: "1", memory: 2200M}
+            # Between them, the workers need disk for a seventh of a store, or for twice an array that is rechunked.
+            requests: {cpu: "1", memory: 2200M, ephemeral-storage: 10G}
             limits: {memory: 2200M}
-          volumeMounts: *mounts
-      volumes: *volumes
+          volumeMounts: [*certs-mount, {name: scratch, mountPath: /scratch}]
+      volumes: [*certs, {name: scratch, emptyDir: {}}]
 ---
-# The status pages are plain HTTP, so only the operator, which calls them, may reach that port.
+# That API and the status pages are plain HTTP, so beyond this cluster only the operator may reach their port.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -98,13 +98,17 @@ def watching(cluster: SLURMCluster, logs: Path) -> Iterator[None]:
 @click.option("--jobs", type=click.IntRange(1), default=4, show_default=True)
 @click.option("--cores", type=click.IntRange(1), default=8, show_default=True, help="Per job; each is one worker.")
 @click.option("--memory", default="16GB", show_default=True, help="Per job.")
+@click.option("--disk", metavar="SIZE", help="The local disk that each job needs, such as 20G: Slurm's --tmp.")
+@click.option("--local-directory", metavar="DIR", help="Where that disk is on a node. By default, the job's TMPDIR.")
 @click.option("--walltime", default="08:00:00", show_default=True)
 @click.option("--queue", help="The partition.")
 @click.option("--account")
 @click.option("--interface", help="The network interface of scheduler and workers, such as ib0.")
 @click.option("--logs", type=click.Path(file_okay=False, path_type=Path), help="Keep the jobs' logs in this folder.")
 @click.argument("rank_arguments", nargs=-1, required=True)
-def main(jobs: int, cores: int, logs: Path | None, rank_arguments: tuple[str, ...], **job_options: str) -> None:
+def main(
+    jobs: int, cores: int, disk: str | None, logs: Path | None, rank_arguments: tuple[str, ...], **job_options: str
+) -> None:
     if not shutil.which("sbatch"):
         raise click.ClickException("Slurm's sbatch is not on PATH. Run this on a login node.")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # dask-jobqueue makes Ctrl-C exit with status 0
@@ -131,6 +135,7 @@ def main(jobs: int, cores: int, logs: Path | None, rank_arguments: tuple[str, ..
                 worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
                 job_extra_directives=[
                     *dask.config.get("jobqueue.slurm.job-extra-directives"),
+                    *([f"--tmp={disk}"] if disk else []),
                     f'--output="{logs}/%x-%j.log"',
                 ],
                 job_script_prologue=[

@@ -38,11 +38,11 @@ class Processes:
         for process in self.started:
             kill(process)
 
-    def start(self, *arguments, env=None, cwd=None, python=sys.executable):
+    def start(self, *arguments, env=None, cwd=None, program=sys.executable):
         log = self.folder / f"process-{len(self.started)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [python, *map(str, arguments)],
+                [program, *map(str, arguments)],
                 env={**os.environ, **self.env, **(env or {})},
                 cwd=cwd or self.folder,
                 stdout=output,
@@ -55,12 +55,13 @@ class Processes:
         return process
 
     def scheduler(self, *arguments, **options):
-        """Start a scheduler, and return it with its `address` set."""
+        """Start a scheduler, and return it with its `address` and `http_port` set."""
         contact = self.folder / f"scheduler-{len(self.started)}.json"
         arguments = *arguments, *LOOPBACK, "--port", 0, "--scheduler-file", contact
         process = self.start("-m", "dask", "scheduler", *arguments, **options)
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
-        process.address = json.loads(contact.read_text())["address"]
+        described = json.loads(contact.read_text())
+        process.address, process.http_port = described["address"], described["services"]["dashboard"]
         return process
 
     def worker(self, address, *arguments, **options):

@@ -30,7 +30,7 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
-NodeName=node NodeAddr={address} CPUs=4 RealMemory=8000
+NodeName=node NodeAddr={address} CPUs=4 RealMemory=8000 TmpDisk=1000
 PartitionName=short Nodes=node Default=YES
 PartitionName=closed Nodes=node State=DOWN
 """

@@ -1,4 +1,4 @@
-"""The deployments, as far as one machine without Docker or Kubernetes can take them."""
+"""The deployments, as far as they go without containers. `benchmarks.containers` runs the image and the Compose file."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import signal
 import subprocess
 import zipfile
 from pathlib import Path
+from urllib.request import urlopen
 
 import jsonschema
 import numpy as np
@@ -63,6 +64,38 @@ def test_the_images_tls_settings_admit_only_the_clusters_certificates(store, tmp
     assert_ranked(tmp_path / "r.csv", store)
 
 
+def test_a_failure_to_make_certificates_leaves_no_key_and_spares_an_existing_folder(tmp_path):
+    script, failing = [tool("sh"), DEPLOY / "make-certificates.sh"], tmp_path / "openssl"
+    failing.write_text(f'#!/bin/sh\n[ "$1" != x509 ] && exec {tool("openssl")} "$@"\n')  # at the last step
+    failing.chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    for folder in (tmp_path / "certs", tmp_path):
+        assert subprocess.run([*script, folder], env=environment, capture_output=True).returncode
+    assert os.listdir(tmp_path) == ["openssl"]
+    subprocess.run([*script, tmp_path / "certs"], check=True, capture_output=True)
+    assert sorted(os.listdir(tmp_path / "certs")) == ["ca.pem", "cert.pem", "key.pem"]
+
+
+def test_the_operator_can_scale_and_retire_without_a_certificate(tmp_path):
+    """The manifest's scheduler gets the requests that the operator makes."""
+    tool("openssl")
+    cluster, _ = yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text())
+    (container,) = cluster["spec"]["scheduler"]["spec"]["containers"]
+    environment = {variable["name"]: variable["value"] for variable in container["env"]}
+    with Processes(tmp_path, tls_environment(tmp_path / "certs") | environment) as processes:
+        scheduler = processes.scheduler("--protocol", "tls")
+        processes.worker(scheduler.address, "--no-nanny", "--name", "only")
+
+        def ask(path, body=None):
+            with urlopen(f"http://127.0.0.1:{scheduler.http_port}/{path}", body, timeout=60) as answer:
+                return answer.read()
+
+        assert ask("health") == b"ok"
+        wait_until(lambda: json.loads(ask("api/v1/get_workers"))["num_workers"])
+        assert json.loads(ask("api/v1/adaptive_target")) == {"workers": 0}
+        assert [worker["name"] for worker in json.loads(ask("api/v1/retire_workers", b'{"n": 1}')).values()] == ["only"]
+
+
 def test_compose_file_is_valid_and_publishes_nothing():
     environment = {**os.environ, "DFS_USER": "1000:1000", "DFS_FOLDER": "/data"}
     command = [tool("docker-compose"), "-f", DEPLOY / "compose.yaml", "--profile", "*", "config", "--format", "json"]
@@ -109,6 +142,8 @@ def test_manifest_fits_the_operators_schema():
     worker = cluster["spec"]["worker"]["spec"]["containers"][0]
     environment = {variable["name"]: variable["value"] for variable in worker["env"]}
     assert environment == ONE_THREAD | {"DASK_SCHEDULER_ADDRESS": "tls://dfs-scheduler:8786"}
+    assert worker["args"][worker["args"].index("--local-directory") + 1] == worker["volumeMounts"][-1]["mountPath"]
+    assert "ephemeral-storage" in worker["resources"]["requests"]
     worker["volumeMount"] = worker.pop("volumeMounts")
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(cluster["spec"], schema)
@@ -127,13 +162,15 @@ def rank_on_slurm(processes, store, *options):
 def test_slurm_workers_rank_over_tls_with_one_thread_each(slurm, store, tmp_path):  # noqa: F811
     (tmp_path / "dask.yaml").write_text("jobqueue: {slurm: {job-script-prologue: [trap env EXIT]}}")
     environment = slurm.env | {"DASK_CONFIG": str(tmp_path / "dask.yaml"), "OPENBLAS_NUM_THREADS": "2"}
+    environment["TMPDIR"] = str(tmp_path)
     with Processes(tmp_path, environment) as processes:
-        run = rank_on_slurm(processes, store, "--logs", tmp_path / "my logs")
+        run = rank_on_slurm(processes, store, "--logs", tmp_path / "my logs", "--disk", "100M")
         assert run.wait(120) == 0, run.log.read_text()
     assert_ranked(run.folder / "r.csv", store)
     assert (os.listdir(run.folder), slurm("squeue", "-h")) == (["r.csv"], "")
     (log,) = (path.read_text() for path in (tmp_path / "my logs").iterdir())
     assert re.search(r"Start worker at: +tls://127.0.0.1", log)
+    assert f"Local Directory: {tmp_path}/" in log
     assert set(re.findall(r"Threads: +(\d+)", log)) == {"1"}
     assert {f"{name}=1" for name in ONE_THREAD} <= set(log.splitlines())
 
@@ -142,9 +179,10 @@ def test_slurm_workers_rank_over_tls_with_one_thread_each(slurm, store, tmp_path
     ("options", "environment", "message"),
     [
         (["--queue", "absent"], {}, "invalid partition specified: absent"),
+        (["--disk", "9T"], {}, "Slurm refuses the job"),
         ([], {"DASK_JOBQUEUE__SLURM__WORKER_COMMAND": "absent"}, "No module named absent"),
     ],
-    ids=["refused", "dies"],
+    ids=["refused", "no disk", "dies"],
 )
 def test_slurm_job_that_cannot_work_is_an_error(slurm, store, tmp_path, options, environment, message):  # noqa: F811
     with Processes(tmp_path, slurm.env | environment) as processes:

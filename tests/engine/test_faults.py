@@ -143,7 +143,7 @@ def other_python():
 
 @pytest.mark.parametrize("stranger", ["scheduler", "worker"])
 def test_another_python_is_refused_and_survives(processes, store, stranger):
-    pythons = {stranger: {"python": other_python()}}
+    pythons = {stranger: {"program": other_python()}}
     scheduler = processes.scheduler(**pythons.get("scheduler", {}))
     worker = processes.worker(scheduler.address, "--no-nanny", **pythons.get("worker", {}))
     wait_until(lambda: "Registered to" in worker.log.read_text())
