@@ -1,4 +1,4 @@
-"""The deployments, as far as they go without containers. `benchmarks.containers` runs the image and the Compose file."""
+"""The deployments, as far as they go without containers. `benchmarks.containers` runs the Compose file."""
 
 import json
 import os
