@@ -78,6 +78,10 @@ class Executor(ABC):
     def put(self, value: Any) -> Handle:
         """Send a value that many tasks need, once."""
 
+    def share(self, value: Any) -> Handle:
+        """Like `put`, for a value that is small beside what its tasks read. They may be batched, and run anywhere."""
+        return self.put(value)
+
     @abstractmethod
     def get(self, handle: Handle) -> Any:
         """Return a handle's value."""

@@ -76,6 +76,21 @@ def test_a_slow_task_holds_up_only_those_whose_results_would_not_fit(n_bytes, n_
         assert firsts.result(60) == list(range(len(tasks)))
 
 
+def test_tasks_with_shared_inputs_are_batched_and_queued_as_if_they_had_none(stage, client, tmp_path):
+    def states(scheduler):
+        return dict(getattr(scheduler.task_prefixes.get("dfs-add-up"), "states", {}))
+
+    with open_executor(client) as executor, ThreadPoolExecutor(1) as pool:
+        numbers = [executor.share(i) for i in range(8)]
+        tasks = [(number, 0, True) for number in numbers * 40]
+        total = pool.submit(lambda: executor.get(executor.accumulate("add up", stage, [tasks], most=4)[0]))
+        try:
+            wait_until(lambda: on_scheduler(client, states).get("queued", 0) == 80 - 4, 30)
+        finally:
+            (tmp_path / "go").touch()
+        assert total.result(60) == 40 * sum(range(8))
+
+
 @pytest.mark.parametrize("on_cluster", [False, True])
 @pytest.mark.parametrize(
     ("error", "n_calls"),

@@ -13,7 +13,10 @@ from typing import Any
 import dask
 import distributed
 from dask.sizeof import sizeof
+from dask.task_spec import List, TaskRef
+from dask.task_spec import Task as DaskTask
 from dask.typing import Key
+from dask.utils import key_split
 from distributed import Client, Future
 
 from dfs.data.source import Source
@@ -31,12 +34,17 @@ _UNUSED_BYTES = 128 * 10**6  # the results that may be on their way to the clien
 _TASKS_PER_THREAD = 3  # these are submitted whatever their size
 _AT_ONCE = 32  # tasks in one message; a task sent alone costs the scheduler four times as much
 _RETRIES = 2  # of a task in the user's own graph
+_SHARED = "shared"
 _CONFIG_LOCK = threading.Lock()
 
 
 def task_memory(limit: int | None, n_threads: int) -> int:
     """Return the bytes that one task may use on a worker with this memory limit."""
     return max(0, int(_USABLE_SHARE * limit - _WORKER_BASELINE)) // n_threads if limit else 2**62
+
+
+def _are_shared(inputs: Sequence[Future]) -> bool:
+    return all(key_split(future.key) == f"dfs-{_SHARED}" for future in inputs)
 
 
 class ClusterExecutor(Executor):
@@ -53,7 +61,7 @@ class ClusterExecutor(Executor):
         self.memory = self.task_memory * self.n_threads
         self._visible: weakref.WeakSet[Source] = weakref.WeakSet()  # sources that the workers are known to see
         self._stored: dict[str, Opaque] = {}  # the same, for workers that join later
-        self._numbers = count()
+        self._numbers = count(10**9 - 1, -1)  # of tasks that arrive together, Dask starts the last key first
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
 
     def blind_to(self, source: Source) -> list[str]:
@@ -74,8 +82,14 @@ class ClusterExecutor(Executor):
             future.release()
 
     def put(self, value: Any) -> Handle:
+        return self._send("input", value)
+
+    def share(self, value: Any) -> Handle:
+        return self._send(_SHARED, value)
+
+    def _send(self, name: str, value: Any) -> Future:
         # Unlike scattered data, a task's argument stays with the scheduler, so it outlives any worker.
-        return self._map(self._group("input"), Opaque.open, [(Opaque(value),)])[0]
+        return self._start([DaskTask(self._key(self._group(name)), Opaque.open, Opaque(value))])[0]
 
     def get(self, handle: Handle) -> Any:
         return unspilled(handle.result())
@@ -99,7 +113,7 @@ class ClusterExecutor(Executor):
 
     def _can_batch(self, task: Task) -> bool:
         # A task's inputs from other tasks are all in memory at once, whereas it reads a store piece by piece.
-        return not pack(task)[1]
+        return _are_shared(pack(task)[1])
 
     def _stream(self, name: str, function: Callable[..., Any], tasks: Sequence[Task], fetch: bool) -> Iterator[Any]:
         return (self._values if fetch else self._handles)(self._group(name), function, tasks)
@@ -158,13 +172,20 @@ class ClusterExecutor(Executor):
         self, group: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0, fetch: bool = False
     ) -> list[Submitted]:
         common = worker.SOFTWARE, Opaque(self._stored), math.inf if fetch else _SPARE_SHARE * self.task_memory
-        calls = [pack((function, task)) for task in tasks]
-        futures = self._map(group, worker.run_task, [(*common, *call) for call in calls], priority)
+        calls, started = [pack((function, task)) for task in tasks], []
+        for call, inputs in calls:
+            # Dask queues a producer for the first free thread, instead of sending it after its inputs.
+            arguments = *common, call, List(*(TaskRef(future.key) for future in inputs))
+            started.append(DaskTask(self._key(group), worker.run_task, *arguments, _data_producer=_are_shared(inputs)))
+        futures = self._start(started, priority)
         return [Submitted(future, len(call.open())) for future, (call, _) in zip(futures, calls, strict=True)]
 
-    def _map(self, group: str, function: Callable[..., Any], tasks: Sequence[Task], priority: int = 0) -> list[Future]:
-        keys, arguments = [(group, next(self._numbers)) for _ in tasks], zip(*tasks, strict=True)
+    def _key(self, group: str) -> Key:
+        return group, next(self._numbers)
+
+    def _start(self, tasks: Sequence[DaskTask], priority: int = 0) -> list[Future]:
+        graph = {task.key: task for task in tasks}
         with _CONFIG_LOCK, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            futures = self.client.map(function, *arguments, key=keys, pure=False, priority=priority, fifo_timeout="0s")
+            futures = self.client.get(graph, list(graph), sync=False, priority=priority, fifo_timeout="0s")
         self._futures.update(futures)
         return futures
