@@ -24,17 +24,17 @@ from dfs.engine.machine import single_blas_thread
 from dfs.numerics import moments
 from dfs.numerics.geometry import SLAB, STRIP
 from dfs.selectors.bases import Bases
-from dfs.selectors.random_cca import finalists
-from dfs.selectors.random_cca import run as random_cca
-from dfs.selectors.random_cca.kernel import Rows, Saliency
+from dfs.selectors.random_cca import screening, sums
+from dfs.selectors.random_cca.kernel import Rows
 from dfs.selectors.random_cca.plan import FINALISTS
-from dfs.selectors.random_cca.rounds import Cell
+from dfs.selectors.random_cca.rounds import Cell, Known
 from dfs.selectors.slcca import kernel as cca
 from dfs.selectors.slcca import run as slcca
 
 slept = []  # seconds
 rng = np.random.default_rng(0)
 BYTES_PER_SECOND = 0.0
+measure_slab = table._measured  # the real one
 
 
 def reading(piece):
@@ -52,50 +52,77 @@ def token(n_values):
     return (np.array([[n_values]]),)
 
 
+def noise(n_rows, n_columns):
+    return Piece(np.copy, (rng.standard_normal((n_rows, n_columns), np.float32),))
+
+
 def slab(n_columns):
-    values = rng.standard_normal((SLAB, n_columns), np.float32)
+    values = (raw := noise(SLAB, n_columns)).load()
     rows = Rows(values[:, :1] + values[:, 1:2], values[:, :0], np.ones(SLAB, np.float32))
-    return Cell(Piece(np.copy, (values,)), np.zeros(n_columns), np.ones(n_columns), False, rows)
+    return Cell(raw, np.zeros(n_columns), np.ones(n_columns), False, Known(rows, values[:, :0]))
+
+
+@cache
+def measured_noise(n_rows, n_columns, n_contrasts):
+    contrasts = np.c_[np.ones(n_rows) / n_rows**0.5, rng.standard_normal((n_rows, n_contrasts))][:, :n_contrasts]
+    given = table._RowVectors(None, None, contrasts if n_contrasts else None)
+    return partial(measure_slab, noise(n_rows, n_columns), 0, given, None)
 
 
 @cache
 def rates():
-    """Return the real functions' seconds for one slab of rows, and real finalists for the last stages to work on."""
+    """Return the real functions' seconds for one slab of rows, and real results for the later stages to work on."""
     wide, narrow, model = slab(SLAB), slab(FINALISTS), cca.Model(SLAB, None)
-    bases = Bases(None, np.empty((SLAB, 0)), wide.rows.Q.astype(np.float64))
-    standardised = Piece(
-        table._scaled, (narrow.raw, moments.Scaling(narrow.mean, narrow.spread, None, False), np.float64)
-    )
-    sums = finalists._sums(narrow, None, np.arange(SLAB))
+    bases = Bases(None, np.empty((SLAB, 0)), wide.known.rows.Q.astype(np.float64))
+    scaling = moments.Scaling(narrow.mean, narrow.spread, None, False)
+    standardised = Piece(table._scaled, (narrow.raw, scaling, np.float64))
+    summed, factors = sums._sums(narrow, None, np.arange(SLAB)), narrow.raw.load()
     tile = slcca._gram_tile([bases], [standardised])
     solve = partial(slcca._solve_from_gram, [np.arange(FINALISTS)], [tile], [range(FINALISTS)], 0, model)
+    judged = screening._judge_slab(wide, (0,))
     calls = {
-        "moments": lambda: table._moments(wide.raw, 0, None),
-        "screen": lambda: random_cca._screen_slab(wide, (0,), False, False),
-        "sums": lambda: finalists._sums(narrow, None, np.arange(0)),
-        "join": lambda: executor.add(sums[0], sums[0]),
+        "moments": measured_noise(SLAB, SLAB, 0),
+        "moments and trends": measured_noise(SLAB, SLAB, 4),
+        "project": lambda: table._times(narrow.raw, scaling, np.ones((FINALISTS, 1))),
+        "judge": lambda: screening._judge_slab(wide, (0,)),
+        "clip": lambda: screening._factors(narrow),
+        "pair": lambda: screening._pair_scores(factors, factors, factors[:, 0], False),
+        "sums": lambda: sums._sums(narrow, judged.rule._make(v[:FINALISTS] for v in judged.rule), np.arange(0)),
+        "join": lambda: summed.gram + summed.gram,
         "diagonal": lambda: slcca._gram_tile([bases], [standardised]),
         "off diagonal": lambda: slcca._gram_tile([bases], [standardised], [standardised]),
         "solve": lambda: list(solve()),
     }
-    conditioned = finalists._conditioned(finalists._join(sums, finalists._sums(slab(FINALISTS), None, np.arange(SLAB))))
-    return {name: best_time(call, 3) for name, call in calls.items()}, conditioned
+    other = slab(FINALISTS)
+    twice = sums._join(summed, sums._sums(other._replace(known=narrow.known), None, np.arange(SLAB)))
+    finalists = sums._conditioned(twice, narrow.known.take(np.tile(np.arange(SLAB), 2)))
+    return {name: best_time(call, 3) for name, call in calls.items()}, finalists, judged.rule
 
 
 def scaled(name, size, timed_size):
     return rates()[0][name] * size / timed_size
 
 
-def column_moments(raw, first_row, weights):
+@cache
+def template(n_columns, n_contrasts):
+    return measured_noise(33, n_columns, n_contrasts)()
+
+
+def measured(raw, first_row, given, reference):
     seconds, (n, p) = reading(raw)
-    return seconds + scaled("moments", n * p, SLAB**2), moments.block_moments(rng.random((33, p), np.float32), 0, None)
+    found, trends = template(p, 0 if given.contrasts is None else given.contrasts.shape[1])
+    own = 0.5 + rng.random(p)  # so that no column copies another, and the best are spread over the table
+    found = found._replace(probed=found.probed * own, pattern=found.pattern + rng.integers(2**40, size=p))
+    trends = trends and trends._make(v * own.reshape(-1, *[1] * (v.ndim - 1)) for v in trends)
+    seconds += reading(reference)[0] if reference else 0
+    return seconds + scaled("moments and trends" if trends else "moments", n * p, SLAB**2), table.Measured(
+        found, trends
+    )
 
 
-def screen_slab(cell, seed, gives_rule, is_only):
-    seconds, (n, p) = reading(cell.raw)
-    saliency = Saliency(rng.standard_normal((p, 1 - is_only), np.float32), rng.random(p))
-    result = random_cca.Screened(saliency, 8, np.ones((4, p)) if gives_rule else 0.0)
-    return seconds + scaled("screen", n * p, SLAB**2), result
+def projected(raw, scaling, W):
+    seconds, (n, p) = reading(raw)
+    return seconds + scaled("project", n * p, SLAB * FINALISTS), np.zeros((n, W.shape[1]))
 
 
 def kept(piece, keep):
@@ -103,9 +130,27 @@ def kept(piece, keep):
     return seconds, token(np.prod(shape))
 
 
-def sums(cell, rule, sample):
+def judged(cell, seed):
     seconds, (n, p) = reading(cell.raw)
-    return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), token(p * p)
+    rule = rates()[2]._make(vector[:p] for vector in rates()[2])
+    return seconds + scaled("judge", n * p, SLAB**2), screening.Judged(rng.random(p), rule)
+
+
+def factors(cell):
+    seconds, (n, p) = reading(cell.raw)
+    return seconds + scaled("clip", n * p, SLAB * FINALISTS), (n, p)
+
+
+def paired(a, b, target, is_same):
+    seconds = scaled("pair", a[0] * a[1] * b[1] / (1 + is_same), SLAB * FINALISTS**2)
+    return seconds, screening.Paired(rng.random(a[1]), rng.random(b[1]))
+
+
+def summed(cell, rule, sample):
+    seconds, (n, p) = reading(cell.raw)
+    # The client itself works on the sums of the few pilot columns.
+    gram = token(p * p)[0] if p == FINALISTS else np.eye(p, dtype=np.float32)
+    return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), sums.Sums(gram, np.zeros((p, 2)), None, None)
 
 
 def gram_tile(bases, *sides):
@@ -123,7 +168,8 @@ def summarise(solve, some_blocks, *inputs):
 
 def combined(a, b):
     """Allow for one of the two sums to cross the network."""
-    return a[0].item() * 8 / BYTES_PER_SECOND + scaled("join", 2 * a[0].item(), FINALISTS**2), a
+    n_values = a[0].item() if a[0].size == 1 else a[0].size
+    return n_values * 8 / BYTES_PER_SECOND + scaled("join", 2 * n_values, FINALISTS**2), a
 
 
 def work(stand_in, *arguments, times=1):
@@ -135,7 +181,13 @@ def work(stand_in, *arguments, times=1):
 
 def replace_arithmetic():
     fold_run, add = executor._fold_run, executor.add
-    leaves = {table._moments: column_moments, random_cca._screen_slab: screen_slab, finalists._sums: sums}
+    leaves = {
+        table._measured: measured,
+        table._times: projected,
+        screening._judge_slab: judged,
+        screening._pair_scores: paired,
+        sums._sums: summed,
+    }
 
     def emulated_run(function, combine, run):
         """One unit of a batch stands for all, or this process would be the bottleneck."""
@@ -144,8 +196,9 @@ def replace_arithmetic():
         return work(leaves[function], *run[0], times=len(run))
 
     executor._fold_run = emulated_run
-    executor.add = lambda a, b: work(combined, a, b) if np.ndim(a[0]) == 2 else add(a, b)
-    finalists._join, finalists._conditioned = partial(work, combined), lambda _: rates()[1]
+    executor.add = lambda a, b: work(combined, a, b) if type(a) is tuple else add(a, b)
+    sums._join, sums._conditioned = partial(work, combined), lambda *_: rates()[1]
+    screening._factors = partial(work, factors)
     blocks._kept, slcca._gram_tile, slcca._summarise = (partial(work, f) for f in (kept, gram_tile, summarise))
     LocalExecutor._combine = lambda self, combine, a, b: work(combined, a, b)
 

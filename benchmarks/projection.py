@@ -1,10 +1,10 @@
 """Project a terabyte on 200 workers, without the data and without the arithmetic. Linux only.
 
-    python -m benchmarks.projection [--shapes wide tall square] [--selectors NAME...]
+    python -m benchmarks.projection [--shapes wide tall square] [--selectors NAME...] [--read-rate 1e9]
 
 A real client fits a zarr array that has no chunks, through a real scheduler, on real Dask workers whose tasks only
 sleep (see `benchmarks.emulation`). So the tasks, their order and what they cost the scheduler and client are measured,
-and the workers' share is projected. Each worker is assumed to read 1 GB/s; slower storage leaves the scheduler idler.
+and the workers' share is projected. Each worker is assumed to read 1 GB/s, unless --read-rate says otherwise.
 """
 
 import argparse
@@ -22,7 +22,7 @@ import dfs
 from benchmarks.harness import header, in_new_process, peak_memory, row, size
 from tests.processes import Processes
 
-N_WORKERS, MEMORY, BYTES_PER_SECOND = 200, "2GB", 1e9
+N_WORKERS, MEMORY = 200, "2GB"
 # The three 12 GB shapes of `benchmarks.scale`, grown alike both ways.
 SHAPES = {"wide": (18_000, 14_000_000), "tall": (14_000_000, 18_000), "square": (500_000, 500_000)}
 
@@ -31,7 +31,7 @@ def clocks(client):
     return np.array([time.perf_counter(), client.run_on_scheduler(time.process_time), time.process_time()])
 
 
-def project(name, shape):
+def project(name, shape, read_rate):
     class GraphSize(SchedulerPlugin):  # nested, so that it travels by value
         most = 0
 
@@ -41,7 +41,7 @@ def project(name, shape):
     with tempfile.TemporaryDirectory() as folder, Processes(Path(folder), {"PYTHONPATH": os.getcwd()}) as processes:
         X = zarr.create_array(f"{folder}/X", shape=shape, chunks=(512, 512), dtype="f4")
         y, address = np.random.default_rng(0).standard_normal(shape[0]), processes.scheduler().address
-        processes.start("-m", "benchmarks.emulation", address, N_WORKERS, MEMORY, BYTES_PER_SECOND)
+        processes.start("-m", "benchmarks.emulation", address, N_WORKERS, MEMORY, read_rate)
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(N_WORKERS, 300)
             client.register_plugin(GraphSize(), name="size")
@@ -63,11 +63,12 @@ def main(options):
     busy, peaks = ("Workers busy", "Scheduler busy", "Client busy"), ("Scheduler GB", "Client GB")
     header("Table", "Selector", "Seconds", *busy, "Tasks", "Largest graph", *peaks)
     for name, shape in product(options.selectors, map(SHAPES.get, options.shapes)):
-        row(size(shape), name, *in_new_process(project, name, shape))
+        row(size(shape), name, *in_new_process(project, name, shape, options.read_rate))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--shapes", nargs="+", default=SHAPES)
     parser.add_argument("--selectors", nargs="+", default=["RandomCCASelector", "SLCCASelector"])
+    parser.add_argument("--read-rate", type=float, default=1e9, help="bytes per second for each worker")
     main(parser.parse_args())
