@@ -118,7 +118,7 @@ def gather(
 
 def _kept(piece: Piece, keep: Callable[[Block], Any]) -> Any:
     block = piece.as_stored()
-    return keep(block) if isinstance(block, np.ndarray) else _kept_sparse(block, keep)
+    return keep(np.ascontiguousarray(block)) if isinstance(block, np.ndarray) else _kept_sparse(block, keep)
 
 
 def _kept_sparse(block: Block, keep: Callable[[Block], Any]) -> Any:

@@ -16,6 +16,7 @@ from dfs.numerics import moments, trends
 from dfs.numerics.geometry import SLAB, STRIP, Index, Shape, as_slice, pick, spans
 from dfs.numerics.moments import Scaling
 from dfs.numerics.sparse import cheapest_form
+from dfs.numerics.tally import can_tally, tally
 from dfs.numerics.trends import Contrasts, Evidence
 
 _SENT_ONCE_FROM = 2**22  # bytes; smaller vectors travel with each task
@@ -105,23 +106,29 @@ class Measured(NamedTuple):
 
 def _measured(raw: Piece, first_row: int, given: _RowVectors, reference: Piece | None) -> Measured:
     X = cheapest_form(raw.as_stored())
-    found = moments.block_moments(X, first_row, given.weights, given.vectors)
+    factors = moments.row_factors(X.shape[0], first_row, given.weights, given.vectors)
+    for_moments = for_trends = None
+    if isinstance(X, np.ndarray) and can_tally(X):  # then one tally serves both
+        is_plain = given.weights is None and given.vectors is None  # counts are exact in float32
+        vectors = factors if given.contrasts is None else np.hstack([factors, given.contrasts])
+        tallied, k = tally(X, vectors.astype(np.float32) if is_plain else vectors), factors.shape[1]
+        for_moments, for_trends = tallied.of_vectors(slice(k)), tallied.of_vectors(slice(k, None))
+    found = moments.moments_with(X, first_row, factors, for_moments)
     if given.contrasts is None:
         return Measured(found, None)
-    if reference is None:
-        reference_values = X[trends.reference_rows(_referred_to(X.shape[0]))]
-    else:
-        reference_values = cheapest_form(reference.as_stored())
-    return Measured(found, trends.block_trends(X, reference_values, given.contrasts))
+    del factors
+    reference_values = cheapest_form(reference.as_stored()) if reference else X[_reference_rows(X.shape[0])]
+    return Measured(found, trends.block_trends(X, reference_values, given.contrasts, for_trends))
 
 
 def _merged(a: Measured, b: Measured) -> Measured:
     return Measured(moments.merge_moments(a.moments, b.moments), a.trends and add(a.trends, b.trends))
 
 
-def _referred_to(n_rows: int) -> range:
-    """Return the rows from which reference rows come: one strip of a tall table, since many tasks read them."""
-    return range(n_rows) if n_rows <= SLAB else range(start := n_rows // (2 * STRIP) * STRIP, start + STRIP)
+def _reference_rows(n_rows: int) -> np.ndarray:
+    """Return a table's reference rows. A tall one's lie in one strip, since many tasks may read them."""
+    middle = n_rows // (2 * STRIP) * STRIP
+    return trends.reference_rows(range(n_rows) if n_rows <= SLAB else range(middle, middle + STRIP))
 
 
 def _for_tasks(executor: Executor, values: np.ndarray | None, rows: range, n_tasks: int) -> Handle:
@@ -180,9 +187,7 @@ def _measuring_tasks(executor: Executor, source: Source, slabs: Slabs, whole: _R
     needs_reference = whole.contrasts is not None and len(slabs.rows) > 1
     groups = []
     for columns in slabs.columns:
-        reference = (
-            source.piece(trends.reference_rows(_referred_to(source.shape[0])), columns) if needs_reference else None
-        )
+        reference = source.piece(_reference_rows(source.shape[0]), columns) if needs_reference else None
         groups.append(
             [(source.piece(r, columns), r.start, own, reference) for r, own in zip(slabs.rows, given, strict=True)]
         )

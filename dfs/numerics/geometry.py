@@ -15,7 +15,7 @@ STRIP = 512  # consecutive rows or columns that are always read together; also t
 SLAB = 4096  # the most rows or columns that a task holds at once
 LARGEST_BATCH = 64
 RECHUNK_BYTES = 32 * 2**20  # the most that a task of a rechunk handles, unless one chunk is larger
-_CACHED_VALUES = 2**16
+CACHED_VALUES = 2**16  # of a tile that is worked on several times over
 
 
 def spans(length: int, most: int = SLAB) -> list[range]:
@@ -29,9 +29,14 @@ def spans(length: int, most: int = SLAB) -> list[range]:
 
 def cached_tiles(shape: Shape) -> list[tuple[slice, slice]]:
     """Cut a block into tiles of a strip's width that stay in the processor's cache, strip by strip."""
-    height = _CACHED_VALUES // min(shape[1], STRIP)
+    height = CACHED_VALUES // min(shape[1], STRIP)
     tops, lefts = range(0, shape[0], height), range(0, shape[1], STRIP)
     return [(slice(top, top + height), slice(left, left + STRIP)) for left in lefts for top in tops]
+
+
+def thin_product(vectors: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    """Return ``vectors @ tile``. A few go one by one, at twice the speed, since BLAS then need not repack the tile."""
+    return (vectors[:, None] @ tile)[:, 0] if len(vectors) <= 6 else vectors @ tile
 
 
 def shuffled_strips(index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,10 +61,10 @@ def batches(items: Sequence[Any] | np.ndarray, size: int) -> list[Any]:
 def batch_size(n_units: int, n_threads: int) -> int:
     """Return how many units of work share a task: a power of two.
 
-    Four outweigh what a task costs, where that leaves each thread several. More keep a very large stage to 1,000
-    tasks or so.
+    Four outweigh what a task costs, where that leaves each thread dozens, so that a slow worker holds up little. More
+    keep a very large stage to 1,000 tasks or so.
     """
-    size = max(1, min(4, n_units // (8 * n_threads)), min(LARGEST_BATCH, n_units // max(512, 2 * n_threads)))
+    size = max(1, min(4, n_units // (32 * n_threads)), min(LARGEST_BATCH, n_units // max(512, 8 * n_threads)))
     return 1 << (size.bit_length() - 1)
 
 
@@ -92,7 +97,8 @@ def best_first(scores: np.ndarray) -> np.ndarray:
     """Return positions by falling score, and ties in rising order, several times faster than a stable sort does."""
     order = np.argsort(-scores)
     ordered = scores[order]
-    as_next = np.append(ordered[1:] == ordered[:-1], False)
-    tied = np.flatnonzero(as_next | np.roll(as_next, 1))
-    order[tied] = order[tied][np.lexsort((order[tied], -ordered[tied]))]
-    return order
+    is_first = np.append(True, ordered[1:] != ordered[:-1])
+    if is_first.all():
+        return order
+    runs = (np.cumsum(is_first) - 1) * len(order)
+    return np.sort(runs + order) - runs

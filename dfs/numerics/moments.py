@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfs.numerics.geometry import STRIP, Index, cached_tiles, pick
+from dfs.numerics.geometry import Index, cached_tiles, pick, thin_product
 from dfs.numerics.sparse import Block, Shifted, Sparse, columns_of, with_values
+from dfs.numerics.tally import Tally
 
 N_PROBES = 3
 COPY_TOLERANCE = 5e-6  # in standard deviations: above the rounding of a copy that was computed in float32
 _CACHED_ELEMENTS = 2**17
 _PATTERN_ROWS = 33
+_PRIME = 1009  # by which patterns are told apart at the first sorting
 
 
 class Moments(NamedTuple):
@@ -56,16 +58,18 @@ class _Gaps(NamedTuple):
         return cls(np.zeros(n_columns, np.int64), np.zeros((n_factors, n_columns)), np.full(n_columns, -1))
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def block_moments(X: Block, first_row: int, weights: np.ndarray | None, vectors: np.ndarray | None = None) -> Moments:
     """Return the statistics of the block ``X``, whose first row is row ``first_row`` of its table."""
-    factors = _factors(X.shape[0], first_row, weights, vectors)
-    if isinstance(X, np.ndarray):
-        # Over a tile of a strip's width, float32 holds the sums of bytes and of their squares exactly.
-        is_exact = X.itemsize == 1 and X.shape[1] >= STRIP and weights is None and vectors is None
-        sums, gaps = _dense_sums(X, factors.astype(np.float32) if is_exact else factors)
+    return moments_with(X, first_row, row_factors(X.shape[0], first_row, weights, vectors))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def moments_with(X: Block, first_row: int, factors: np.ndarray, tallied: Tally | None = None) -> Moments:
+    """Return `block_moments` from its `row_factors`, and from the block's tally with those if there is one."""
+    if tallied:
+        sums, gaps = _tallied_sums(tallied)
     else:
-        sums, gaps = _sparse_sums(X, factors)
+        sums, gaps = _dense_sums(X, factors) if isinstance(X, np.ndarray) else _sparse_sums(X, factors)
     totals = (np.ones(len(factors)) @ factors)[:, None]
     if gaps.number.any():
         totals = np.where(gaps.number < X.shape[0], totals - gaps.factors, 0)
@@ -83,7 +87,7 @@ def block_moments(X: Block, first_row: int, weights: np.ndarray | None, vectors:
     )
 
 
-def _factors(n_rows: int, first_row: int, weights: np.ndarray | None, vectors: np.ndarray | None) -> np.ndarray:
+def row_factors(n_rows: int, first_row: int, weights: np.ndarray | None, vectors: np.ndarray | None) -> np.ndarray:
     """Return the rows' weights, probes and vectors, side by side."""
     factors = np.random.default_rng(first_row).uniform(-(3**0.5), 3**0.5, (n_rows, 1 + N_PROBES))
     if weights is not None:
@@ -92,17 +96,23 @@ def _factors(n_rows: int, first_row: int, weights: np.ndarray | None, vectors: n
     return factors if vectors is None else np.hstack([factors, vectors])
 
 
+def _tallied_sums(tallied: Tally) -> tuple[_Sums, _Gaps]:
+    D = tallied.others - tallied.usual
+    gaps = _Gaps(tallied.n_missing, tallied.missing, np.full(D.shape[1], -1))
+    return _Sums(tallied.usual, tallied.total(D), tallied.total(D**2)[0]), gaps
+
+
 def _dense_sums(X: np.ndarray, factors: np.ndarray) -> tuple[_Sums, _Gaps]:
-    origin = X[0].astype(factors.dtype)
+    origin = X[0].astype(np.float64)
     if (unknown := np.flatnonzero(~np.isfinite(origin))).size:
         first = X[np.isfinite(X[:, unknown]).argmax(axis=0), unknown]
         origin[unknown] = np.where(np.isfinite(first), first, 0)
     F, p = np.ascontiguousarray(factors.T), X.shape[1]
     products, squares, gaps = np.zeros((len(F), p)), np.zeros(p), _Gaps.none(len(F), p)
     for rows, at in cached_tiles(X.shape):
-        D = np.array(X[rows, at], F.dtype, order="C")
+        D = np.array(X[rows, at], np.float64, order="C")
         D -= origin[at]
-        part = F[:, rows] @ D
+        part = thin_product(F[:, rows], D)
         if not np.isfinite(part[0]).all():
             endless, unknown = np.isinf(D), ~np.isfinite(D)
             found = endless.any(axis=0) & (gaps.infinite[at] < 0)
@@ -110,10 +120,10 @@ def _dense_sums(X: np.ndarray, factors: np.ndarray) -> tuple[_Sums, _Gaps]:
             gaps.number[at] += unknown.sum(axis=0)
             gaps.factors[:, at] += F[:, rows] @ unknown
             D[unknown] = 0
-            part = F[:, rows] @ D
+            part = thin_product(F[:, rows], D)
         products[:, at] += part
         squares[at] += F[0, rows] @ np.square(D, out=D)
-    return _Sums(origin.astype(np.float64), products, squares), gaps
+    return _Sums(origin, products, squares), gaps
 
 
 def _sparse_sums(X: Sparse, factors: np.ndarray) -> tuple[_Sums, _Gaps]:
@@ -172,23 +182,26 @@ def signatures(moments: Moments) -> np.ndarray:
 def find_copies(signature: np.ndarray) -> np.ndarray:
     """Return, for each column of ``signature``, the first column of which it is an affine copy, or -1."""
     copy_of = np.full(signature.shape[1], -1)
-    members, group = np.arange(len(copy_of)), np.zeros(len(copy_of), np.int64)
-    # Sorting and splitting at gaps takes p log p, where comparing pairs would take p^2.
-    for values in (*signature, *signature[1:]):
-        order = np.argsort(values[members])
-        order = order[np.argsort(group[order], kind="stable")]
-        members, group = members[order], group[order]
-        apart = (np.diff(group) != 0) | (np.diff(values[members]) > COPY_TOLERANCE)
-        group = np.concatenate([[0], np.cumsum(apart)])[: len(members)]
-        shared = np.bincount(group)[group] > 1
-        members, group = members[shared], group[shared]
+    members, group = np.arange(len(copy_of)), np.zeros(len(copy_of))
+    pattern, *probed = signature
+    scattered = probed[0] + pattern.astype(np.int64) % _PRIME
+    # Sorting and splitting at gaps takes p log p, where comparing pairs would take p^2. Near values that chance has
+    # put in one group are parted by the next probe.
+    for values in (scattered, *probed[1:], scattered, *probed):
         if not members.size:
-            return copy_of
-    first = np.full(group[-1] + 1, len(copy_of))
-    np.minimum.at(first, group, members)
-    close = (np.abs(signature[:, members] - signature[:, first[group]]) <= COPY_TOLERANCE).all(axis=0)
-    copies = close & (members != first[group])
-    copy_of[members[copies]] = first[group[copies]]
+            break
+        keys = values[members]
+        keys += group * (np.ptp(keys) + 1)
+        order = np.argsort(keys)
+        is_first = np.append(True, np.diff(keys[order]) > COPY_TOLERANCE)
+        is_shared = ~(is_first & np.append(is_first[1:], True))
+        members, is_first = members[order[is_shared]], is_first[is_shared]
+        group = np.cumsum(is_first) - 1
+        first = np.minimum.reduceat(members, np.flatnonzero(is_first))[group]
+        close = np.logical_and.reduce([np.abs(row[members] - row[first]) <= COPY_TOLERANCE for row in signature])
+        copies = close & (members != first)
+        copy_of[members[copies]] = first[copies]
+        members, group = members[~close], group[~close]
     return copy_of
 
 

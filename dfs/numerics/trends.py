@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dfs.numerics.clipping import ROBUST_LIMIT
-from dfs.numerics.geometry import Index, cached_tiles, pick
+from dfs.numerics.geometry import Index, cached_tiles, pick, thin_product
 from dfs.numerics.sparse import Block, Sparse, columns_of, with_values
+from dfs.numerics.tally import Tally
 
 N_REFERENCE_ROWS = 63
 _LARGEST_EXPONENT = 126  # of a power of two in float32
@@ -62,6 +63,12 @@ class _Rule(NamedTuple):
     factor: np.ndarray
     bound: np.ndarray
 
+    def distances(self, values: np.ndarray | float, at: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return d for values of the columns ``at``."""
+        d = np.clip((values - self.median[at]) * self.factor[at], -(bound := self.bound[at]), bound)
+        d[np.isnan(d)] = 0
+        return d
+
 
 def reference_rows(rows: range) -> np.ndarray:
     """Return an odd number of rows, evenly spread."""
@@ -91,10 +98,19 @@ def _rule(reference: Block) -> _Rule:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def block_trends(X: Block, reference: Block, V: np.ndarray) -> Trends:
-    """Return the sums of a block, given its columns' reference rows. Missing values count as the median."""
+def block_trends(X: Block, reference: Block, V: np.ndarray, tallied: Tally | None = None) -> Trends:
+    """Return a block's sums, given its columns' reference rows and any tally with V. Gaps count as the median."""
     rule = _rule(reference)
+    if tallied:
+        return _tallied_trends(tallied, rule, V)
     return _dense_trends(X, rule, V) if isinstance(X, np.ndarray) else _sparse_trends(X, rule, V)
+
+
+def _tallied_trends(tallied: Tally, rule: _Rule, V: np.ndarray) -> Trends:
+    others, usual = rule.distances(tallied.others), rule.distances(tallied.usual)
+    known = (np.ones(len(V)) @ V)[:, None] - tallied.missing
+    linear, square, third, fourth = (tallied.total(others**k - usual**k) + usual**k * known for k in range(1, 5))
+    return Trends(linear.T, square.T, third[0], fourth[0])
 
 
 def _dense_trends(X: np.ndarray, rule: _Rule, V: np.ndarray) -> Trends:
@@ -108,25 +124,21 @@ def _dense_trends(X: np.ndarray, rule: _Rule, V: np.ndarray) -> Trends:
         D *= factor[at]
         D = D.astype(np.float32, copy=False)
         np.maximum(np.minimum(D, high[at], out=D), low[at], out=D)
-        products = V[:, rows] @ D
+        products = thin_product(V[:, rows], D)
         if np.isnan(products[0]).any():
             D[np.isnan(D)] = 0
-            products = V[:, rows] @ D
+            products = thin_product(V[:, rows], D)
         linear[:, at] += products
         D2 = np.square(D)
-        square[:, at] += V[:, rows] @ D2
+        square[:, at] += thin_product(V[:, rows], D2)
         third[at] += V[0, rows] @ np.multiply(D, D2, out=D)
         fourth[at] += V[0, rows] @ np.square(D2, out=D2)
     return Trends(linear.T, square.T, third, fourth)
 
 
 def _sparse_trends(X: Sparse, rule: _Rule, V: np.ndarray) -> Trends:
-    def distance(values: np.ndarray | float, at: np.ndarray | slice) -> np.ndarray:
-        bound = rule.bound[at]
-        return np.nan_to_num(np.clip((values - rule.median[at]) * rule.factor[at], -bound, bound), copy=False)
-
     columns, totals, constant = columns_of(X), np.ones(len(V)) @ V, np.ascontiguousarray(V[:, 0])
-    stored, zero = distance(X.data, columns), distance(0.0, slice(None))
+    stored, zero = rule.distances(X.data, columns), rule.distances(0.0)
     is_shifted = zero.any()
 
     def sums(values: np.ndarray, at_zero: np.ndarray, vectors: np.ndarray, total: np.ndarray) -> np.ndarray:

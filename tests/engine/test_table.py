@@ -1,7 +1,5 @@
 """The passes over a table, dense and sparse, against plain NumPy."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -15,6 +13,7 @@ from dfs.engine.blocks import copy_blocks
 from dfs.engine.session import open_executor
 from dfs.engine.table import cross_products, measure, project
 from dfs.numerics.moments import find_copies
+from dfs.numerics.trends import Contrasts
 
 
 @pytest.fixture(autouse=True)
@@ -77,13 +76,23 @@ def test_values_stored_twice_add_up_and_are_left_as_they_were():
     assert X.nnz == 3
 
 
-def test_genotypes_have_the_statistics_and_copies_of_their_floats():
-    X = np.random.default_rng(0).binomial(2, np.geomspace(0.004, 0.5, 1100), (3000, 1100)).astype(np.int8)
-    X[:, 1099], X[:, 700] = X[:, 3], 2 - X[:, 600]
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_genotypes_are_tallied_to_the_same_statistics_and_evidence(gaps, weighted):
+    rng = np.random.default_rng(0)
+    X = rng.binomial(2, np.geomspace(0.004, 0.9, 300), (4500, 300)).astype(np.float32 if gaps else np.int8)
+    if gaps:
+        X[rng.random(X.shape) < 0.05] = X[:20, 9] = np.nan
+    X[:, 299], X[:, 200], X[:, 9] = 2 - X[:, 3], X[:, 100], 0 * X[:, 9] + 1
+    weights = rng.uniform(1, 2, 4500) if weighted else None
+    contrasts = Contrasts(np.column_stack([np.full(4500, 4500**-0.5), rng.standard_normal((4500, 2))]), 1, 1, 0)
     with open_executor() as executor:
-        table = measure(executor, ArraySource(X))
-    np.testing.assert_allclose(table.spread, X.std(axis=0), rtol=1e-10)
-    assert {j: first for j, first in enumerate(find_copies(table.signature)) if first >= 0} == {700: 600, 1099: 3}
+        found, plain = (measure(executor, ArraySource(each), weights, contrasts=contrasts) for each in (X, X + 5))
+    np.testing.assert_allclose(found.mean + 5, plain.mean, rtol=1e-10)
+    np.testing.assert_allclose(found.spread, plain.spread, rtol=1e-10)
+    np.testing.assert_array_equal(found.missing, plain.missing)
+    np.testing.assert_allclose(np.delete(found.evidence, 9, 1), np.delete(plain.evidence, 9, 1), atol=0.01)
+    assert {j: first for j, first in enumerate(find_copies(found.signature)) if first >= 0} == {200: 100, 299: 3}
 
 
 def test_slabs_follow_the_stored_values():
@@ -110,11 +119,10 @@ def test_a_sparse_copy_gives_any_piece_and_stays_sparse(rows, columns):
     np.testing.assert_array_equal(piece.toarray(), X.toarray()[np.ix_(rows, columns)])
 
 
-def test_empty_cells_take_no_memory(monkeypatch):
+def test_empty_cells_are_never_filled_in(monkeypatch):
     monkeypatch.undo()
-    X = sp.random_array((100_000, 100_000), density=1e-5, format="csr", rng=0)
-    tracemalloc.start()
-    dfs.FTestSelector(n_jobs=1).fit(X, np.arange(100_000) % 2)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 60 * 10**6
+    X, filled = sp.random_array((100_000, 100_000), density=1e-5, format="csr", rng=0), []
+    for kind in (sp.csr_array, sp.csc_array):
+        monkeypatch.setattr(kind, "toarray", lambda X, real=kind.toarray: filled.append(np.prod(X.shape)) or real(X))
+    dfs.FTestSelector().fit(X, np.arange(100_000) % 2)
+    assert 0 < sum(filled) < X.nnz
