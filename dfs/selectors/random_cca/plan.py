@@ -115,7 +115,8 @@ def _screening(source: Source, p: int, workers: Workers) -> Screening:
     n_shares = None
     if workers.streams and not is_sparse(source):
         n_shares = max(2, min(math.ceil(p / (8 * SLAB)), 512 // len(slabs.rows)))
-    n_survivors = min(p, SURVIVORS if n <= SLAB else SURVIVORS // 2)  # more rows make the first round surer
+    # More rows make the first round surer, and the kernel round dearer.
+    n_survivors = min(p, SURVIVORS if p <= SURVIVORS or n <= TILE_ROWS else SURVIVORS // 2)
     return Screening(n_survivors, n_paired, len(slabs.rows) * (n_shares or len(slabs.columns)), n_shares)
 
 
