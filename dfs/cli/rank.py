@@ -21,7 +21,13 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
 @click.argument("paths", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD, show_default=True)
 @click.option("-k", "size", metavar="N|auto", callback=_size, help="Write only the top N, or as many as help.")
+@click.option("--fdr", type=float, metavar="RATE", help="Write only what can be claimed at this false discovery rate.")
 @click.option("-o", "--output", metavar="FILE", help="The ranking, as CSV. By default, standard output.")
+@click.option(
+    "--summary/--no-summary",
+    default=True,
+    help="Say what each feature does, in further columns (the default). That reads the table again.",
+)
 @settings_option
 @click.option(
     "--include",
@@ -47,6 +53,7 @@ def rank(
     size: int | str | None,
     output: str | None,
     settings: dict[str, Any],
+    summary: bool,
     dry_run: bool,
     scheduler: str | None,
     scratch: str | None,
@@ -58,7 +65,7 @@ def rank(
     import numpy as np
 
     from dfs.store.outputs import check_writable
-    from dfs.store.ranking_file import write_ranking
+    from dfs.store.ranking_file import HEADER, write_ranking
 
     output, storage_options = None if output == "-" else output, options.get("storage_options")
     given = {name: value for name, value in parameters.items() if value not in (None, ())}
@@ -72,10 +79,17 @@ def rank(
         click.echo(selector.dry_run(table))
         return
     check_writable(output, [*paths, options.get("labels")], storage_options)
-    selector.fit(table)
+    further = {}
+    if summary:
+        frame = selector.fit_summary(table).drop(columns=[*HEADER, "selected"])
+        further = {title: values.to_numpy() for title, values in frame.items()}
+    else:
+        selector.fit(table)
     order = np.argsort(selector.ranking_)
-    if selector.n_features_to_select is not None:
+    if selector.n_features_to_select is not None or selector.fdr is not None:
         order = order[: selector.n_features_]
-    if selector.own_size_ is not None:
+    if selector.fdr is not None:
+        click.echo(f"Selected at a false discovery rate of {selector.fdr}: {selector.own_size_:,} features.", err=True)
+    elif selector.own_size_ is not None:
         click.echo(f"Chosen size: the first {selector.own_size_:,} features.", err=True)
-    write_ranking(output, order, names, selector.scores_, storage_options)
+    write_ranking(output, order, names, selector.scores_, storage_options, further)

@@ -1,5 +1,6 @@
 """What all selectors share: input, column screening, checkpoints, the fitted attributes and `transform`."""
 
+import inspect
 import logging
 import os
 import warnings
@@ -17,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dfs import __version__
 from dfs.data.dataset import Dataset
-from dfs.data.targets import Target
+from dfs.data.targets import Target, Task
 from dfs.engine.cost import Stage, after_copying, describe, table_bytes, table_pass
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
@@ -40,11 +41,16 @@ from dfs.parameters import (
     find_columns,
 )
 from dfs.scoring.rankings import Selection
+from dfs.selectors.discovery import run as discovery
+from dfs.selectors.discovery.fitted import N_LEADING, Imprint, check_leading, summary_frame
+from dfs.selectors.discovery.summary import Details, describe_features
 from dfs.selectors.features.run import with_plain_columns, with_plain_target
-from dfs.selectors.job import FullRanking, Job, Ranking, Status, Wishes, full_ranking, set_aside
+from dfs.selectors.job import FullRanking, Job, Ranking, Standing, Status, Wishes, full_ranking, set_aside
 from dfs.selectors.transform import FittedColumns, labels_of, selected_columns
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from dfs.store.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
@@ -64,7 +70,7 @@ def _report(target: Target, n_missing: int, status: np.ndarray) -> None:
 
 def _folds_stage(stages: Sequence[Stage], is_copied: bool) -> Stage:
     """Return the cost of ranking again on each fold of "auto"."""
-    from dfs.selectors.auto_size import N_FOLDS as N_FOLDS
+    from dfs.selectors.auto_size import N_FOLDS
 
     ranking = stages[is_copied:]
     tasks, passes = sum(stage.tasks for stage in ranking), sum(stage.passes for stage in ranking)
@@ -86,10 +92,16 @@ class Selector(SelectorMixin, EngineEstimator):
     checkpoint: Folder
     verbose: bool
     random_state: RandomState = 0  # of a method that draws nothing
+    fdr: float | None = None  # of a method that does not offer it
     n_missing_: int
+    task_: Task
     _columns: FittedColumns
     _full: FullRanking
     _status: np.ndarray
+    _q_given_others: np.ndarray | None
+    _details: dict[int, Details]  # by the number of leading features
+    _imprint: Imprint | None = None
+    _data: Dataset | None = None  # refers to the user's table, so no pickle holds it
     _finds_size = False  # whether the method finds a subset of its own
     _is_linear = False  # whether the method can adjust for covariates, and rank by survival
 
@@ -110,7 +122,7 @@ class Selector(SelectorMixin, EngineEstimator):
         """Check the parameters, and return the stages after the statistics, assuming that all columns are usable."""
         return ()
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, *, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, *, covariates: Any = None, order: Any = None) -> Self:
         """Rank the features.
 
         Parameters
@@ -123,12 +135,16 @@ class Selector(SelectorMixin, EngineEstimator):
             Speakers, subjects or batches, which are kept whole wherever rows are held out. Defaults to a store's.
         covariates : array or frame with one row for each sample, or names of per-row columns, optional
             Adjusted for, and never ranked. The CCA selectors and the F test take them.
+        order : array-like of shape (n_samples,), or the name of a per-row column, optional
+            The rows' times. No fold of "auto" then learns from later rows, and ``fdr`` allows for drift.
         """
-        return self._fit(X, y, groups=groups, covariates=covariates)
+        return self._fit(X, y, groups=groups, covariates=covariates, order=order)
 
     def _open(self, X: Any, y: Any, **row_data: Any) -> Dataset:
-        given = {name: value for name, value in {**row_data, "keep": self.keep}.items() if value is not None}
-        return open_dataset(X, y, task=self.task, storage_options=self.storage_options, **given)
+        options, scheduler = self.storage_options, self.scheduler
+        return open_dataset(
+            X, y, keep=self.keep, task=self.task, storage_options=options, scheduler=scheduler, **row_data
+        )
 
     def _session(self, progress: bool = False) -> AbstractContextManager[Executor]:
         return open_executor(self.scheduler, progress, self.n_jobs, self.memory)
@@ -182,17 +198,21 @@ class Selector(SelectorMixin, EngineEstimator):
                 f"{type(self).__name__} cannot {wanted}. Use RandomCCASelector, SLCCASelector or FTestSelector."
             )
         source = data.source
+        testing = discovery.stages(self.fdr, source, workers_for(executor, source))
         statistics = table_pass("column statistics", source, workers_for(executor, source))
         copy = copying(executor, source)
-        stages = after_copying(copy, [statistics, *self._stages(executor, data)])
+        stages = after_copying(copy, [statistics, *self._stages(executor, data), *testing])
         largest = max(stages, key=lambda stage: stage.memory)
         executor.require(largest.memory, f"The stage {largest.name!r}", "give X smaller chunks" * (largest is copy))
         return stages
 
-    def _fit(self, X: Any, y: Any, **row_data: Any) -> Self:
+    def _fit(self, X: Any, y: Any, n_leading: int | None = None, **row_data: Any) -> Self:
+        if self.fdr is not None and self.n_features_to_select is not None:
+            raise DfsError("fdr decides how many features are selected, so n_features_to_select (-k) cannot. Give one.")
         data = self._open(X, y, **row_data)
         with self._session(self.verbose) as executor:
-            self.fit_on(executor, data)
+            self.fit_on(executor, data, n_leading)
+        self._data = data
         if data.schema.names is None:
             self._columns = self._columns._replace(labels=labels_of(X))
         for note in data.notes:
@@ -202,37 +222,103 @@ class Selector(SelectorMixin, EngineEstimator):
         if isinstance(self.n_features_to_select, int) and self.n_features_to_select > total:
             message = f"n_features_to_select={self.n_features_to_select} exceeds the {total} features; all are kept."
             warnings.warn(message, stacklevel=3)
+        if self._q_given_others is not None and not (self._q_given_others <= self.fdr).any():
+            warnings.warn(discovery.nothing_found(self.fdr, data.groups), stacklevel=3)
         return self
 
-    def fit_on(self, executor: Executor, data: Dataset) -> Self:
-        """Fit to data that is already open, as part of a larger run."""
+    def fit_on(self, executor: Executor, data: Dataset, n_leading: int | None = None) -> Self:
+        """Fit to data that is already open, as part of a larger run. With ``n_leading``, prepare `summary` too."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)  # an earlier fit's
+        self._data, self._details, self._q_given_others = None, {}, None
         wishes = self._wishes(data)
         self._checked_stages(executor, data)
         data = replace(data, source=place(executor, data.source))
-        plain = with_plain_target(data)
-        table = self._measure(executor, plain, wishes)
-        standing = set_aside(table, data.schema, wishes, as_published=self._is_published)
-        job = Job(
-            executor, plain, table, standing.having(Status.RANKED), standing.having(Status.INCLUDED), self._seed()
-        )
-        job = with_plain_columns(job, wishes.together, sees_missing=not self._is_published)
+        job, standing, self._imprint = self._prepare(executor, data, wishes, self._seed())
         with executor.saving_to(self._open_checkpoint(job)):
             ranking = self._rank(job) if job.columns.size else Ranking(np.empty(0))
-        full = full_ranking(standing, job, ranking)
+            if self.fdr is None:
+                full = full_ranking(standing, job, ranking)
+            else:
+                full, self._q_given_others = discovery.discoveries_first(standing, job, ranking, self.fdr)
         if self._wants_auto and full.own_size is None:
             from dfs.selectors.auto_size import choose_size
 
             full = full._replace(own_size=choose_size(self, executor, data, self._seed()))
-        self._record_features(table.shape[1], data.schema.names)
+        self._record_features(job.n_features, data.schema.names)
         self._columns = FittedColumns(
-            type(self).__name__, table.shape[1], data.schema.names, [*data.schema.passed_over]
+            type(self).__name__, job.n_features, data.schema.names, [*data.schema.passed_over]
         )
         self._full, self._status, self.copy_of_ = full, standing.status, standing.copy_of
         self.ranking_, self.scores_, self.own_size_ = full.ranks, full.scores, full.own_size
-        self.task_, self.n_missing_ = data.target.task, int(table.missing[standing.status < Status.EXCLUDED].sum())
+        self.task_ = data.target.task
+        self.n_missing_ = int(job.table.missing[np.flatnonzero(standing.status < Status.EXCLUDED)].sum())
+        if n_leading is not None:
+            self._describe(job, standing, n_leading)
         return self
+
+    def _prepare(self, executor: Executor, data: Dataset, wishes: Wishes, seed: int) -> tuple[Job, Standing, Imprint]:
+        """Measure a placed table, set aside what needs no ranking, and turn the rest into plain columns."""
+        plain = with_plain_target(data)
+        table = self._measure(executor, plain, wishes)
+        standing = set_aside(table, data.schema, wishes, as_published=self._is_published)
+        job = Job(executor, plain, table, standing.having(Status.RANKED), standing.having(Status.INCLUDED), seed)
+        job = with_plain_columns(job, wishes.together, sees_missing=not self._is_published)
+        return job, standing, Imprint.of(wishes, seed, table)
+
+    def summary(self, n_leading: int = N_LEADING) -> "pd.DataFrame":
+        """Return a row for each feature, best first, with what it does. docs/discoveries.md explains the columns.
+
+        The first call reads the table of the fit again, and refuses if that has changed.
+
+        Parameters
+        ----------
+        n_leading : int, default=100
+            How many features get ``adds`` and ``stand_ins``. All that ``fdr`` selects do too.
+        """
+        check_is_fitted(self, "ranking_")
+        if check_leading(n_leading) not in self._details:
+            if self._data is None:
+                raise DfsError(
+                    "A saved or copied selector does not carry its table, which summary() must read. Call summary() "
+                    "before saving, and it is saved too; or fit again."
+                )
+            with self._session(self.verbose) as executor:
+                return self.summary_on(executor, self._data, n_leading)
+        n_columns = len(self.ranking_)
+        names = getattr(self, "feature_names_in_", None)
+        by_column = {
+            "rank": self.ranking_,
+            "column": np.arange(n_columns),
+            "feature": np.array([f"x{j}" for j in range(n_columns)], object) if names is None else names,
+            "score": self.scores_,
+            "status": self.status_,
+            "selected": self.get_support(),
+        }
+        return summary_frame(self._details[n_leading], by_column, self._q_given_others, self.copy_of_)
+
+    def fit_summary(self, X: Any, y: Any = None, n_leading: int = N_LEADING, **row_data: Any) -> "pd.DataFrame":
+        """Fit, with the arguments of `fit`, and return the `summary`. That reads the table once less than both do."""
+        inspect.signature(self.fit).bind(X, y, **row_data)
+        return self._fit(X, y, check_leading(n_leading), **row_data).summary(n_leading)
+
+    def summary_on(self, executor: Executor, data: Dataset, n_leading: int = N_LEADING) -> "pd.DataFrame":
+        """Return the `summary` as part of a larger run, given the data of `fit_on`."""
+        assert self._imprint
+        data = replace(data, source=place(executor, data.source))
+        job, standing, imprint = self._prepare(executor, data, self._imprint.wishes, self._imprint.seed)
+        self._imprint.require_same(imprint)
+        self._describe(job, standing, n_leading)
+        return self.summary(n_leading)
+
+    def _describe(self, job: Job, standing: Standing, n_leading: int) -> None:
+        full, n_discovered = self._full, 0 if self._q_given_others is None else self.own_size_ or 0
+        n_ranked = full.count_features(int((standing.status <= Status.RANKED).sum()))
+        n_columns = full.count_columns(min(max(n_leading, n_discovered), n_ranked))
+        self._details[n_leading] = describe_features(job, standing, np.argsort(full.ranks)[:n_columns], self.task_)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_data", "_imprint")}
 
     @property
     def needs_client(self) -> bool:
@@ -269,7 +355,7 @@ class Selector(SelectorMixin, EngineEstimator):
 
         settings, data = self._settings() | {"random_state": job.seed}, job.data
         covariates = None if data.covariates is None else data.covariates.values
-        rows = (data.target.task, data.target.values, data.weights, data.groups, covariates)
+        rows = (data.target.task, data.target.values, data.weights, data.groups, data.order, covariates)
         run = (__version__, type(self).__name__, settings, job.columns, job.table.digest(), rows)
         return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options)
 
@@ -308,6 +394,8 @@ class Selector(SelectorMixin, EngineEstimator):
         A frame with text, categories or booleans gives a frame, a store or zarr array a Dask array, and a Dask
         collection its own kind.
         """
+        if not self.n_features_:
+            raise DfsError(f"{discovery.nothing_found(self.fdr, None)} So there are no columns to return.")
         output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
         wants_frame = output != "default"
         selected = selected_columns(X, self.get_support(indices=True), self._columns, self.storage_options, wants_frame)
@@ -327,15 +415,22 @@ class WeightedSelector(Selector):
     _is_linear = True
 
     def fit(
-        self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None, *, covariates: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        *,
+        covariates: Any = None,
+        order: Any = None,
     ) -> Self:
         """Rank the features.
 
         Parameters
         ----------
-        X, y, groups, covariates
-            As for any selector: features in any container or a store, targets, groups of rows, and what to adjust for.
+        X, y, groups, covariates, order
+            As for any selector: features in any container or a store, targets, and what else is known of the rows.
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 2 counts as two rows, and a row of weight 0 is left out.
         """
-        return self._fit(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates)
+        return self._fit(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates, order=order)

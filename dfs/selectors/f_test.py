@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
+from sklearn.utils.validation import check_is_fitted
 
 from dfs.data.dataset import Dataset
 from dfs.engine.cost import Stage, table_pass
@@ -11,35 +13,21 @@ from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
 from dfs.engine.placement import workers_for
 from dfs.engine.table import Table, cross_products, measure
-from dfs.numerics.relevance import f_statistics
 from dfs.parameters import Columns, Folder, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
 from dfs.selectors.bases import Bases, bases_of, fitted_rows
-from dfs.selectors.features.kernel import beta_evidence
-from dfs.selectors.job import Job, Ranking, Wishes
+from dfs.selectors.discovery.alone import f_freedom, f_values, f_vectors
+from dfs.selectors.job import Job, Ranking, Status, Wishes
 
 
-def _vectors(bases: Bases) -> np.ndarray:
-    return np.hstack([bases.given, bases.targets]) * (1 if bases.root is None else bases.root[:, None])
-
-
-def f_scores(job: Job) -> np.ndarray:
+def f_scores(job: Job, bases: Bases | None = None) -> np.ndarray:
     """Return the F statistic of what each of the job's columns adds to those that are included."""
-    _, given, targets = bases = fitted_rows(job)
+    bases = bases or fitted_rows(job)
     if job.table.products is None:
-        cross = cross_products(job.executor, job.table, job.columns, _vectors(bases))
+        cross = cross_products(job.executor, job.table, job.columns, f_vectors(bases))
     else:
         cross = job.table.products[job.columns]
-    n_rows = len(targets) if job.data.weights is None else job.data.weights.sum()
-    scores = f_statistics(cross, n_rows, given.shape[1])
-    if job.evidence is None:
-        return scores
-    # A category or a group scores the F that a single column with the same p-value would have.
-    grid, n_targets = np.geomspace(1e-6, 1e15, 5000), targets.shape[1]
-    n_free = max(1, n_rows - cross.shape[1] - 1)
-    levels = beta_evidence(grid / (grid + n_free / n_targets), n_targets / 2, n_free / 2)
-    evidence = job.evidence[job.columns]
-    return np.where(np.isnan(evidence), scores, np.interp(evidence, levels, grid))
+    return f_values(job, bases, job.columns, cross)
 
 
 class FTestSelector(WeightedSelector):
@@ -51,6 +39,11 @@ class FTestSelector(WeightedSelector):
         As for `RandomCCASelector`.
     scheduler, n_jobs, memory, checkpoint, storage_options, verbose
         As for `RandomCCASelector`.
+
+    Attributes
+    ----------
+    scores_, pvalues_ : ndarray of shape (n_features,)
+        The F statistics and their p-values. The other attributes are as for `RandomCCASelector`.
     """
 
     def __init__(
@@ -90,7 +83,7 @@ class FTestSelector(WeightedSelector):
         if not self._takes_one_read(data, wishes):
             return super()._measure(executor, data, wishes)
         given = np.empty((data.source.shape[0], 0)) if data.covariates is None else data.covariates.matrix()
-        return measure(executor, data.source, data.weights, data.schema.names, vectors=_vectors(bases_of(data, given)))
+        return measure(executor, data.source, data.weights, data.schema.names, vectors=f_vectors(bases_of(data, given)))
 
     def _stages(self, executor: Executor, data: Dataset) -> Sequence[Stage]:
         if self._takes_one_read(data, self._wishes(data)):
@@ -98,4 +91,21 @@ class FTestSelector(WeightedSelector):
         return [table_pass("cross products", data.source, workers_for(executor, data.source), bytes_per_value=8)]
 
     def _rank(self, job: Job) -> Ranking:
-        return Ranking(f_scores(job))
+        bases = fitted_rows(job)
+        self._freedom, self._with_gaps = f_freedom(bases), job.with_gaps
+        return Ranking(f_scores(job, bases))
+
+    @property
+    def pvalues_(self) -> np.ndarray:
+        """The p-value of each feature's F test, which takes rows as independent. NaN if the feature is not tested."""
+        check_is_fitted(self, "ranking_")
+        p_values, is_ranked, is_copy = (
+            np.full(len(self.scores_), np.nan),
+            self._status == Status.RANKED,
+            self.copy_of_ >= 0,
+        )
+        if is_ranked.any():
+            p_values[is_ranked] = special.fdtrc(*self._freedom, self.scores_[is_ranked])
+            p_values[self._with_gaps] *= 2  # the better of two tests
+        p_values[is_copy] = p_values[self.copy_of_[is_copy]]
+        return np.minimum(p_values, 1)

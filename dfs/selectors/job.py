@@ -58,6 +58,14 @@ class Job:
         """The sorted columns that a search sees: those to rank, and the included ones that vary."""
         return np.union1d(self.columns, self.included[self.table.spread[self.included] > 0])
 
+    @property
+    def with_gaps(self) -> np.ndarray:
+        """The user's columns for which the table has an indicator of where they are missing."""
+        if self.evidence is None:
+            return self.columns[:0]
+        made = self.columns[self.columns >= self.n_features]
+        return self.features(made[np.isnan(self.evidence[made])])
+
     def given(self) -> np.ndarray:
         """Return all that the others are ranked given: the included columns, and the covariates."""
         parts = [np.empty((self.table.shape[0], 0))]

@@ -1,12 +1,13 @@
-"""ranking.csv: the columns ``rank,column,feature,score``, best first."""
+"""ranking.csv: the columns ``rank,column,feature,score``, and then those of a summary, best first."""
 
 import csv
 import io
 import lzma
+import math
 import re
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import IO
 
@@ -20,6 +21,7 @@ from dfs.store.spreadsheet import separator_of, text_cell, unescape
 
 HEADER = ("rank", "column", "feature", "score")
 _MOST_TITLES = 20
+_MOST_NAMES = 20  # in one cell
 _REMEDY = "Make the ranking again with `dfs rank`."
 
 
@@ -29,23 +31,34 @@ def write_ranking(
     names: Sequence[str] | np.ndarray,
     scores: Sequence[float] | np.ndarray,
     storage_options: StorageOptions = None,
+    further: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Write the columns in ``order`` to a file, or to standard output for None.
 
-    ``names`` and ``scores`` are indexed by column.
+    ``names`` and ``scores`` are indexed by column. The ``further`` columns, by their titles, are in the file's order.
     """
     order, scores = np.asarray(order, dtype=np.int64), np.asarray(scores, dtype=np.float64)
     if destination is None and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # The file is the same in every locale.
     separator = "," if destination is None else separator_of(Location.of(destination))
     with nullcontext(sys.stdout) if destination is None else atomic_output(destination, "w", storage_options) as file:
-        file.write(separator.join(HEADER) + "\n")
+        file.write(separator.join((*HEADER, *(further or ()))) + "\n")
         for ranks in batches(range(1, len(order) + 1), 2**16):
-            columns = order[ranks.start - 1 : ranks.stop - 1]
-            file.writelines(
-                separator.join((str(rank), str(column), text_cell(str(names[column])), repr(score))) + "\n"
-                for rank, column, score in zip(ranks, columns.tolist(), scores[columns].tolist(), strict=True)
-            )
+            at = slice(ranks.start - 1, ranks.stop - 1)
+            columns = order[at].tolist()
+            cells = [map(str, ranks), map(str, columns), (text_cell(str(names[column])) for column in columns)]
+            cells.append(map(repr, scores[columns].tolist()))
+            cells.extend(map(_cell, values[at].tolist()) for values in (further or {}).values())
+            file.writelines(separator.join(row) + "\n" for row in zip(*cells, strict=True))
+
+
+def _cell(value: float | str | tuple[str, ...]) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.6g}"
+    if isinstance(value, tuple):
+        rest = [f"and {len(value) - _MOST_NAMES} more"] if len(value) > _MOST_NAMES else []
+        value = " | ".join([*value[:_MOST_NAMES], *rest])
+    return value and text_cell(value)
 
 
 def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> list[str]:

@@ -38,6 +38,25 @@ def table(tmp_path):
     return tmp_path / "t.csv", write_csv(tmp_path / "t.csv", X, y), y
 
 
+def test_further_columns_say_what_each_feature_does(tmp_path):
+    X, y, (first, *_) = planted(200, 25, n_relevant=1)
+    frame = pd.DataFrame(X).add_prefix("f").assign(**{"=copy": 2 * X[:, first], "label": np.where(y > 0, "@a", "b")})
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    full, short = ranking(path, "--target", "label"), ranking(path, "--target", "label", "--no-summary")
+    pd.testing.assert_frame_equal(full.iloc[:, :4], short)
+    assert list(full)[4:] == ["status", "adds", "direction", "p_value", "q_value", "q_given_others", "stand_ins"]
+    assert full.loc[0, ["direction", "stand_ins"]].tolist() == ["high in @a", "'=copy"]
+    assert full.iloc[-1][["status", "stand_ins"]].tolist() == ["copy", f"f{first}"]
+    assert ranking(path, "--target", "label", "--fdr", 0.01).feature.tolist() == [f"f{first}"]
+
+
+def test_no_discovery_is_an_empty_ranking_with_a_note(tmp_path):
+    write_csv(path := tmp_path / "t.csv", planted(60, 25)[0], np.arange(60) % 2)
+    result = run("rank", path, "--target", "label", "--fdr", 0.01)
+    assert (result.exit_code, len(result.stdout.splitlines())) == (0, 1)
+    assert "false discovery rate of 0.01: 0 features" in result.stderr
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_writes_what_python_gives(table, method):
     path, frame, y = table
@@ -45,7 +64,7 @@ def test_every_method_writes_what_python_gives(table, method):
     order = np.argsort(fitted.ranking_)
     expected = {"rank": range(1, 26), "column": order, "feature": frame.columns[order], "score": fitted.scores_[order]}
     written = ranking(path, "--target", "label", "--method", method, "--seed", 3)
-    pd.testing.assert_frame_equal(written, pd.DataFrame(expected), rtol=1e-12)
+    pd.testing.assert_frame_equal(written.iloc[:, :4], pd.DataFrame(expected), rtol=1e-12)
 
 
 def test_size_settings_and_forced_features(table):

@@ -1,6 +1,7 @@
 import csv
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -14,6 +15,17 @@ from dfs.store.ranking_file import read_ranking, write_ranking
 def test_the_top_of_a_ranking_goes_to_standard_output(capsys):
     write_ranking(None, [2, 0], ["=1+1", "unused", "a,b"], [-0.5, -1, 0.1])
     assert capsys.readouterr().out == 'rank,column,feature,score\n1,2,"a,b",0.1\n2,0,\'=1+1,-0.5\n'
+
+
+def test_further_columns_stay_short_and_do_not_hinder_reading(tmp_path):
+    crowd = pd.Series([tuple(f"-n{i}" for i in range(5000)), ()]).to_numpy()
+    write_ranking(
+        path := tmp_path / "r.csv", [1, 0], ["a", "b"], [0, 1], None, {"p": np.array([1e-9, np.nan]), "s": crowd}
+    )
+    _, first, second = path.read_text().splitlines()
+    assert first.startswith("1,1,b,1.0,1e-09,'-n0 | -n1 | ")
+    assert first.endswith("-n19 | and 4980 more")
+    assert (second, read_ranking(path)) == ("2,0,a,0.0,,", ["b", "a"])
 
 
 @given(st.lists(st.text("=+-@'\",; \t\r\na1é", min_size=1, max_size=5), min_size=1, max_size=6, unique=True))

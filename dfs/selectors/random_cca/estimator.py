@@ -30,6 +30,9 @@ class RandomCCASelector(WeightedSelector):
     n_features_to_select : int, float, "auto" or None, default=None
         A count, a share, or "auto": the smallest size whose cross-validated score is within one standard error of
         the best. None is half of the features, at most 100. A count or share can change without a refit.
+    fdr : float or None, default=None
+        In place of a size: select the features that add something to the others, at this false discovery rate. They
+        are ranked first, and may be none. docs/discoveries.md says what is promised.
     include : sequence of str or int, or a mask, default=None
         Features that are ranked first and always selected. The others are ranked by what they add to these.
     exclude : sequence of str or int, or a mask, default=None
@@ -88,6 +91,7 @@ class RandomCCASelector(WeightedSelector):
         self,
         n_features_to_select: Size = None,
         *,
+        fdr: float | None = None,
         include: Columns = None,
         exclude: Columns = None,
         keep: Columns = None,
@@ -102,6 +106,7 @@ class RandomCCASelector(WeightedSelector):
         verbose: bool = False,
     ) -> None:
         self.n_features_to_select = n_features_to_select
+        self.fdr = fdr
         self.include = include
         self.exclude = exclude
         self.keep = keep

@@ -1,0 +1,1 @@
+"""What can be claimed of features: selection at a false discovery rate, and the summary of a ranking."""
