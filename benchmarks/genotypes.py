@@ -1,6 +1,6 @@
-"""Rank a PLINK .bed file in place, beside `plink2 --glm` with clumping, and print a Markdown table. Linux only.
+"""Rank a PLINK .bed file in place, beside `plink2 --glm` with clumping, and print Markdown tables. Linux only.
 
-    python -m benchmarks.genotypes FOLDER [--samples 20000] [--variants 500000] [--causal 50]
+    python -m benchmarks.genotypes FOLDER [--samples 20000] [--variants 500000] [--causal 50] [--missing 0 0.005]
 
 FOLDER needs a quarter of a byte for each genotype. dfs runs on two workers of 750 MB, and plink2 on two threads.
 Clumping is by `plink1.9`, with r2 of 0.5, and is timed apart. Each tool lists as many variants as are causal.
@@ -36,7 +36,7 @@ def linked_block(rng, n_samples):
     return haplotypes.take(first, axis=1) + haplotypes.take(second, axis=1)
 
 
-def simulate(stem, options):
+def simulate(stem, options, missing):
     """Write the three files, with a trait that equal effects of a few variants explain half of. Return those."""
     rng = np.random.default_rng(options.seed)
     n_samples, n_variants = options.samples, options.variants
@@ -48,7 +48,7 @@ def simulate(stem, options):
             block = linked_block(rng, n_samples)[: n_variants - start]
             for genotypes in block[causal[(causal >= start) & (causal < start + BLOCK)] - start]:
                 trait += rng.choice([-1, 1]) * (genotypes - genotypes.mean()) / genotypes.std()
-            block.ravel()[rng.integers(block.size, size=round(options.missing * block.size))] = -127
+            block.ravel()[rng.integers(block.size, size=round(missing * block.size))] = -127
             for genotypes in block:
                 file.write(genotypes)
     trait += trait.std() * rng.standard_normal(n_samples)
@@ -90,13 +90,13 @@ def found(stem, causal, listed):
     return f"{np.isin(causal, listed).sum()} of {len(causal)}", int((r2.max(axis=1) >= 0.8).sum())
 
 
-def main(options):
+def compare(options, missing):
     with tempfile.TemporaryDirectory(dir=options.folder) as place:
-        causal = simulate(stem := f"{place}/study", options)
+        causal = simulate(stem := f"{place}/study", options, missing)
         leaders, testing, clumping = by_plink(stem, len(causal))
         best, seconds, peak = by_dfs(stem, len(causal))
         titles = ("Seconds", "Times plink2's", "Clumping s", "Causal found", "Tagged", "Worker peak MB")
-        header(size((options.samples, options.variants)), *titles)
+        header(f"{size((options.samples, options.variants))}, {missing:.1%} missing", *titles)
         row("plink2 --glm, clumped", testing, 1.0, clumping, *found(stem, causal, leaders), "")
         row("dfs", seconds, seconds / testing, "", *found(stem, causal, best), peak)
 
@@ -107,6 +107,8 @@ if __name__ == "__main__":
     parser.add_argument("--samples", type=int, default=20_000)
     parser.add_argument("--variants", type=int, default=500_000)
     parser.add_argument("--causal", type=int, default=50)
-    parser.add_argument("--missing", type=float, default=0.005, help="the share of genotypes that are not called")
+    parser.add_argument("--missing", type=float, nargs="+", default=[0, 0.005], help="shares of uncalled genotypes")
     parser.add_argument("--seed", type=int, default=0)
-    main(parser.parse_args())
+    arguments = parser.parse_args()
+    for share in arguments.missing:
+        compare(arguments, share)

@@ -45,6 +45,13 @@ def test_a_bed_file_is_read_in_place_with_its_phenotype(bed):
     assert (data.schema.names.tolist(), data.covariates.values[:2, 0].tolist()) == (VARIANTS, [1, 2])
 
 
+@pytest.mark.parametrize("rows", [range(5, 6), range(3, 202), np.delete(np.arange(203), 9)[:0:-1], np.array([200, 1])])
+def test_any_piece_of_a_bed_file_is_what_bed_reader_reads(bed, rows):
+    columns, path = np.array([39, 0, 1, 17]), bed()
+    expected = bed_reader.open_bed(path).read((np.asarray(rows), columns))
+    assert_array_equal(open_table(path).X.piece(rows, columns).load(), expected)
+
+
 def test_workers_rank_a_bed_file_as_they_do_its_array(bed, client):
     selector = dfs.RandomCCASelector(2, random_state=0, scheduler=client).fit(bed())
     assert selector.get_feature_names_out().tolist() == ["rs3", "rs30"]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,13 +15,12 @@ from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.annotated import Node, checked_lengths, load, made_unique
 from dfs.ingestion.request import Request
 from dfs.store.contents import is_present
-from dfs.store.files import BED_MISSING, BedSource, PinnedFile
+from dfs.store.files import BED_HEADER, BED_MISSING, BedSource, PinnedFile
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PHENOTYPE = "PHENOTYPE"
-_BED_BY_VARIANTS = b"\x6c\x1b\x01"
 _FAM = ("FID", "IID", "PAT", "MAT", "SEX", PHENOTYPE)
 _BIM = ("chromosome", "id", "centimorgans", "position", "counted", "other")
 
@@ -32,13 +32,13 @@ def read_bed(path: str, source: str, request: Request, companion: Companion) -> 
     _refuse_transpose(source, request)
     file, stem = PinnedFile.of(path), os.path.splitext(os.path.basename(source))[0]
     with open(path, "rb") as opened:
-        if opened.read(3) != _BED_BY_VARIANTS:
+        if opened.read(3) != BED_HEADER:
             raise DfsError(f"{source} is not a PLINK 1 .bed file by variants. Write one with `plink2 --make-bed`.")
     fam, bim = companion(f"{stem}.fam"), companion(f"{stem}.bim")
     if fam is None or bim is None:
         raise DfsError(f"{source} needs {stem}.fam and {stem}.bim in the same folder. Put them there.")
     samples, ids = _fields(fam, _FAM, _FAM), _fields(bim, _BIM, ("id",))["id"].to_numpy(object, copy=True)
-    if (size := len(_BED_BY_VARIANTS) + len(ids) * -(-len(samples) // 4)) != os.path.getsize(path):
+    if (size := len(BED_HEADER) + len(ids) * -(-len(samples) // 4)) != os.path.getsize(path):
         raise DfsError(
             f"{source} has {os.path.getsize(path):,} bytes, but the {len(samples):,} samples of its .fam and the "
             f"{len(ids):,} variants of its .bim take {size:,}. Check that the files are whole and belong together."
@@ -47,7 +47,7 @@ def read_bed(path: str, source: str, request: Request, companion: Companion) -> 
         variants = _fields(bim, _BIM, _BIM)[is_unnamed]
         ids[is_unnamed] = _by_place(*(variants[field] for field in ("chromosome", "position", "other", "counted")))
     genotypes = BedSource(file, (len(samples), len(ids)))
-    genotypes.piece(range(1), range(1)).load()  # so that a lack of bed-reader is found here, and not in a task
+    import_module("bed_reader")  # so that its lack is found here, and not in a task
     notes = ["Each feature counts a variant's first allele in the .bim file (A1)"]
     table = RawTable(source, made_unique(ids.tolist(), notes), MissingCoded(genotypes, BED_MISSING), notes=notes)
     _describe_samples(table, samples)
