@@ -156,7 +156,7 @@ class BedSource(Source):
         with open(self.file.path, "rb", buffering=0) as file:
             for variant, column in zip(packed, columns, strict=True):
                 file.seek(len(BED_HEADER) + int(column) * n_bytes + first)
-                file.readinto(variant)
+                file.readinto(variant.data)
         genotypes = np.empty(packed.shape, np.uint32)
         step = max(1, _BYTES_AT_ONCE // packed.shape[1])
         for part, out in zip(batches(packed, step), batches(genotypes, step), strict=True):

@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -6,8 +7,9 @@ from numpy.testing import assert_array_equal
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
 import dfs
+from dfs.ingestion.readers.arrays import as_source
 from dfs.store.blocks import BlockReader
-from dfs.store.source import source_of
+from dfs.store.source import ZarrSource, source_of
 
 X = np.random.default_rng(0).standard_normal((600, 700))
 FOREIGN = {
@@ -42,6 +44,13 @@ def test_other_writers_chunks_are_decoded_as_zarr_does(tmp_path, options):
     array = zarr.create_array(tmp_path / "a", data=values, chunks=(100, 300), **options)
     rows, columns = np.array([599, 3, 250]), range(250, 700)
     assert_array_equal(source_of(array).piece(rows, columns).load(), values[rows, 250:])
+
+
+def test_a_dask_array_is_read_as_its_zarr_array_only_while_it_is_unchanged(tmp_path):
+    lazy = da.from_zarr(zarr.create_array(tmp_path / "a", data=X))
+    assert isinstance(as_source(lazy), ZarrSource)
+    lazy[0, 0] = 7
+    assert as_source(lazy).gather([0])[0, 0] == 7
 
 
 @pytest.mark.parametrize("damage", ["flip", "truncate", "empty", "remove"])

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -24,7 +25,8 @@ def test_a_released_store_opens_whole(name):
 @pytest.mark.parametrize("name", CONTENTS)
 def test_a_released_store_ranks_as_before(name):
     store, expected = RELEASED / f"{name}.zarr", CONTENTS[name]
-    assert dfs.FTestSelector().fit(store).ranking_.tolist() == expected["f_test"]
+    scores = dfs.FTestSelector().fit(store).scores_
+    assert (np.diff(scores[np.argsort(expected["f_test"])]) < 1e-9).all()  # Rounding may break a tie either way.
     assert dfs.SLCCASelector(random_state=0).fit(store).ranking_.tolist() == expected["slcca"]
 
 

@@ -37,6 +37,9 @@ def as_source(array: Any) -> Source:
         return ArraySource(sparse.csc_array(array) if array.shape[1] > array.shape[0] else sparse.csr_array(array))
     if isinstance(array, np.ndarray):
         return ArraySource(array if isinstance(array, np.memmap) else plain_array(array))
+    if library_of(array) == "dask" and array.name.startswith("from-zarr-"):
+        # Nothing was done to it, and dfs reads the zarr array itself in half the time.
+        array = array.dask.get(f"original-{array.name}", array)
     if library_of(array) == "dask":
         if type(array._meta) is not np.ndarray:  # masked or sparse chunks
             array = array.map_blocks(plain_array, meta=plain_array(array._meta))
