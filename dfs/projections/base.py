@@ -53,10 +53,12 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self, "eigenvalues_")
-        source, names = open_features(X, self.storage_options)
+        scheduler = self.scheduler if self._has_cluster() else None
+        source, names = open_features(X, self.storage_options, scheduler)
         self._check_features(source.shape[1], names)
-        scheduler = self.scheduler if self._has_cluster() and not in_memory(source) else None
-        with open_executor(scheduler, self.verbose, self.n_jobs, self.memory) as executor:
+        with open_executor(
+            None if in_memory(source) else scheduler, self.verbose, self.n_jobs, self.memory
+        ) as executor:
             # The statistics are not needed, but their pass refuses infinite values by row and column.
             return self._project(executor, measure(executor, source, names=names).source)
 
@@ -75,7 +77,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         return open_executor(self.scheduler, self.verbose, self.n_jobs, self.memory)
 
     def _open(self, X: Any, y: Any) -> Dataset:
-        data = open_dataset(X, y, task=self.task, storage_options=self.storage_options)
+        data = open_dataset(X, y, task=self.task, storage_options=self.storage_options, scheduler=self.scheduler)
         if data.target.task != "classification":
             raise DfsError(
                 f"{type(self).__name__} needs one column of classes, but the target is continuous or has several "
