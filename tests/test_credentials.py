@@ -83,8 +83,7 @@ def test_a_model_that_refers_to_a_store_on_s3_is_given_its_secrets_again(s3):  #
 def test_evaluate_hands_its_storage_options_to_a_checkpoint(s3):  # noqa: F811
     bucket, options = s3
     selector = dfs.RandomCCASelector(checkpoint=f"{bucket}/evaluate")
-    options = options | {"client_kwargs": {"region_name": "us-east-1"}}
-    dfs.evaluate(X, y, selector=selector, sizes=[2], cv=2, storage_options=options)
+    dfs.evaluate(X, y, methods=selector, sizes=[2], cv=2, storage_options=options)
     assert s3fs.S3FileSystem(**options).find(f"{bucket}/evaluate")
 
 
