@@ -17,15 +17,16 @@ def _or_none(future):
         return None
 
 
-def ingests_at_once(url, options, is_first, pool=ThreadPoolExecutor):
-    """Ingest two tables of one shape to one URL, where there is no store yet or an older one."""
+def _ingest(X, url, options):
+    return dfs.ingest(X, url, y=X[:, 0], task="regression", storage_options=options).identity
+
+
+def ingests_at_once(writers, url, options, is_first):
+    """Have a pool ingest two tables of one shape to one URL, where there is no store yet or an older one."""
     tables = [np.full((20, 4000), value) for value in (0.5, 1.5)]
     if not is_first:
         dfs.ingest(np.eye(3), url, storage_options=options)
-    with pool(2) as writers:
-        futures = [
-            writers.submit(dfs.ingest, X, url, y=X[:, 0], task="regression", storage_options=options) for X in tables
-        ]
+    futures = [writers.submit(_ingest, X, url, options) for X in tables]
     winners = [X for X, future in zip(tables, futures, strict=True) if _or_none(future)]
     if not winners:
         return "both failed"

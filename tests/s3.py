@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -20,10 +20,18 @@ def _free_ports(count):
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """Yield the URL of an empty bucket, and the storage options that open it."""
-    s3fs = pytest.importorskip("s3fs")
+    pytest.importorskip("s3fs")
     if shutil.which("weed") is None:
         pytest.skip("SeaweedFS's `weed` is not on PATH")
-    folder = tmp_path_factory.mktemp("s3")
+    with serving(tmp_path_factory.mktemp("s3")) as bucket:
+        yield bucket
+
+
+@contextmanager
+def serving(folder):
+    """Run a server that keeps its data in ``folder``, and yield what the fixture does."""
+    import s3fs
+
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     listeners = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]

@@ -3,6 +3,7 @@ import signal
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -130,8 +131,9 @@ def test_a_store_is_as_private_as_the_one_it_replaces_even_while_it_is_built(pat
 
 
 def test_of_two_ingests_at_once_one_wins_whole(tmp_path):
-    for attempt in range(4):
-        assert ingests_at_once(tmp_path / str(attempt), None, is_first=attempt < 2) != "both failed"
+    with ThreadPoolExecutor(2) as writers:
+        for attempt in range(4):
+            assert ingests_at_once(writers, tmp_path / str(attempt), None, is_first=attempt < 2) != "both failed"
     assert len(os.listdir(tmp_path)) == 4
 
 
