@@ -90,7 +90,7 @@ class _Rows:
         return {column: look_up(levels, block[:, column]) for column, levels in self.levels.items()}
 
     def cells(self, quote: Callable[[str], str], missing: str) -> Iterator[list[str]]:
-        """Yield each row as text."""
+        """Yield each row as text. ``missing`` is for numbers; text that is missing goes to ``quote``, empty."""
         for rows, block in self.blocks():
             sides = [column[rows].tolist() for column in self.before + self.after]
             categories = self.categories(block)
@@ -105,19 +105,19 @@ class _Rows:
 def _cell(value: str | float, quote: Callable[[str], str], missing: str) -> str:
     """Numbers get the fewest digits that read back as the same float64, and booleans become 0 and 1."""
     if isinstance(value, str):
-        return quote(value) if value else missing
+        return quote(value)
     return missing if value != value else repr(value + 0).removesuffix(".0")
 
 
 def _write_delimited(table: _Rows, file: IO[str], separator: str) -> None:
     file.write(separator.join(map(text_cell, table.names)) + "\n")
-    # Not empty cells, or a row that is all missing would look like a blank line.
-    file.writelines(separator.join(row) + "\n" for row in table.cells(data_cell, missing="NA"))
+    for row in table.cells(lambda text: text and data_cell(text), missing="NA"):
+        file.write(separator.join(row if any(row) else "?" * len(row)) + "\n")  # or it would look like a blank line
 
 
 def _write_arff(table: _Rows, file: IO[str]) -> None:
     def quote(text: str) -> str:
-        return f"'{text.translate(_ARFF_ESCAPES)}'"
+        return f"'{text.translate(_ARFF_ESCAPES)}'" if text else "?"
 
     def kind(values: np.ndarray, is_classes: bool) -> str:
         if not is_classes:

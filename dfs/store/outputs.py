@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import tempfile
 import uuid
@@ -14,6 +15,8 @@ from dfs.errors import DfsError
 from dfs.store.locations import Location, PathLike, StorageOptions, suffixes, through_codec
 
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_COMPANIONS = {".bed": r"\.(fam|bim)$", ".mtx": r"(barcodes|features|genes)\.tsv(\.gz)?$"}
+_FOLDER_PARTS = rf"{_COMPANIONS['.mtx']}|matrix\.mtx(\.gz)?$|\.(parquet|pq)$"
 _BINARY = (".h5", ".h5ad", ".mat", ".npy", ".npz", ".parquet", ".pdf", ".pkl", ".xls", ".xlsx", ".zarr", ".zip", ".zst")
 
 
@@ -88,7 +91,7 @@ def _uploaded(location: Location) -> Iterator[Path]:
 def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> None:
     """Refuse a destination that is one of ``inputs``, holds one, or lies inside any zarr store."""
     given = [Location.of(path) for path in inputs if path]
-    if any(map(location.is_same, given)):
+    if any(location.is_same(each) or _is_read_with(location, each) for each in given):
         raise DfsError(f"{location} is an input, and would be lost. Name another output.")
     if held := [each for each in given if each.is_within(location)]:
         raise DfsError(f"{location} holds the input {held[0]}, which would be lost. Name another output.")
@@ -96,6 +99,15 @@ def check_harmless(location: Location, inputs: Sequence[PathLike | None]) -> Non
         holders = [folder for folder in location.parents if _is_zarr(folder)]
     if holders:
         raise DfsError(f"{location} lies inside {holders[-1]}, which it could damage. Name an output outside it.")
+
+
+def _is_read_with(location: Location, given: Location) -> bool:
+    """Tell whether a file is one of an input folder's, or one that describes the .bed or .mtx file beside it."""
+    name, given_name = os.path.basename(location.path), os.path.basename(given.path)
+    if location.is_same(given.beside(name)) and (pattern := _COMPANIONS.get(suffixes(given_name)[0])):
+        return bool(re.search(pattern, name)) and location.fs.exists(location.path)
+    is_table = re.search(_FOLDER_PARTS, name) is not None
+    return is_table and location.is_within(given) and location.fs.exists(location.path)
 
 
 def _is_zarr(folder: Location) -> bool:

@@ -14,7 +14,7 @@ from dfs.data.arrays import ArraySource
 from dfs.errors import DfsError
 from dfs.store.contents import Contents
 from dfs.store.locations import Location
-from dfs.store.outputs import atomic_output
+from dfs.store.outputs import atomic_output, check_harmless
 from dfs.store.reader import is_store
 from dfs.store.writer import write_store
 from tests.races import ingests_at_once
@@ -115,6 +115,18 @@ def test_a_store_is_not_written_over_or_inside_its_source(path):
     with pytest.raises(DfsError, match="lies inside"):
         dfs.ingest(np.eye(2), path / "X" / "inner")
     assert dfs.open_store(path).X[:].tolist() == OLD
+
+
+@pytest.mark.parametrize(
+    ("given", "output"),
+    [("a.bed", "a.fam"), ("matrix.mtx.gz", "features.tsv.gz"), (".", "barcodes.tsv"), (".", "part.0.parquet")],
+)
+def test_a_file_that_is_read_with_an_input_is_an_input(tmp_path, given, output):
+    for name in (output, "ranking.tsv"):
+        (tmp_path / name).touch()
+    check_harmless(Location.of(tmp_path / "ranking.tsv"), [tmp_path / given])
+    with pytest.raises(DfsError, match="is an input"):
+        check_harmless(Location.of(tmp_path / output), [tmp_path / given])
 
 
 @pytest.mark.parametrize("mode", [0o700, 0o750])
