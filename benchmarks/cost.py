@@ -1,16 +1,14 @@
-"""Time rankings of sparse, genotype and very wide tables beside their peers, all free to use every core. Linux only.
+"""Time rankings of sparse and very wide tables beside their peers, all free to use every core. Linux only.
 
-    pip install lightgbm pybiglasso bed-reader; apt install plink2
+    pip install lightgbm pybiglasso
     python -m benchmarks.cost words [--shape 30000 300000]       beside LightGBM, and the F test beside scikit-learn's
     python -m benchmarks.cost dense [--shape 1000 100000]        beside pybiglasso, and the F test likewise
     python -m benchmarks.cost store FOLDER [--shape 2000000 2000000] [--millions 100 400]
-    python -m benchmarks.cost genotypes FOLDER [--shape 20000 500000]        beside plink2 --glm
 
-The last two run on two workers of 750 MB each. FOLDER needs room for the table.
+The last runs on two workers of 750 MB each. FOLDER needs room for the table.
 """
 
 import argparse
-import subprocess
 import tempfile
 import time
 import warnings
@@ -113,63 +111,9 @@ def store(options):
         row(f"{millions} million values", seconds, 100 * seconds / millions, *peaks, found(ranking, planted))
 
 
-def linked_variants(n_samples, rng):
-    """Yield genotypes in blocks of 50, in which each allele mostly follows the one before it."""
-    while True:
-        draws, frequency = rng.random((50, 2, n_samples), np.float32), rng.uniform(0.03, 0.45)
-        for j in range(1, 50):
-            np.copyto(draws[j], draws[j - 1], where=rng.random((2, n_samples), np.float32) < 0.9)
-        yield from (draws < frequency * rng.uniform(0.9, 1.1, (50, 1, 1)).astype(np.float32)).sum(axis=1, dtype=np.int8)
-
-
-def write_plink(stem, shape):
-    """Write a study in which causal variants come two to a block. Return them."""
-    from bed_reader import create_bed
-
-    (n_samples, n_variants), rng = shape, np.random.default_rng(0)
-    blocks = 50 * rng.choice(n_variants // 50, N_PLANTED // 2, replace=False)
-    causal = np.concatenate([block + rng.choice(50, 2, replace=False) for block in blocks])
-    signal, is_causal = np.zeros(n_samples), np.isin(np.arange(n_variants), causal)
-    names = {"sid": [f"v{j}" for j in range(n_variants)], "bp_position": 1000 * np.arange(1, n_variants + 1)}
-    with create_bed(f"{stem}.bed", n_samples, n_variants, properties=names | {"chromosome": ["1"] * n_variants}) as bed:
-        for has_effect, genotypes in zip(is_causal, linked_variants(n_samples, rng), strict=False):
-            bed.write(genotypes)
-            if has_effect:
-                signal += rng.choice([-1, 1]) * genotypes / genotypes.std()
-    trait = signal + 2 * signal.std() * rng.standard_normal(n_samples)
-    with open(f"{stem}.fam", "w") as samples:
-        samples.writelines(f"f{i} s{i} 0 0 0 {value:.5f}\n" for i, value in enumerate(trait))
-    return causal
-
-
-def clumped(stem, most):
-    """Return the most significant variants, passing over those with r squared above 0.5 to a better one."""
-    import pandas as pd
-    from bed_reader import open_bed
-
-    order = np.argsort(-pd.read_csv(f"{stem}.PHENO1.glm.linear", sep="\t")["T_STAT"].abs().to_numpy())[:2000]
-    linked, kept = np.corrcoef(open_bed(f"{stem}.bed").read(np.s_[:, order]).T) ** 2 > 0.5, []
-    for j in range(len(order)):
-        if not linked[j, kept].any():
-            kept.append(j)
-    return order[kept[:most]]
-
-
-def genotypes(options):
-    shape = options.shape or (20_000, 500_000)
-    with tempfile.TemporaryDirectory(dir=options.folder) as place:
-        causal = write_plink(stem := f"{place}/study", shape)
-        command = ["plink2", "--bfile", stem, "--glm", "allow-no-covars", "--out", stem]
-        theirs = best_time(partial(subprocess.run, command, check=True, capture_output=True), 2)
-        ranking, seconds, peak, _ = in_new_process(on_small_workers, f"{stem}.bed")
-        header(size(shape), "Seconds", "Worker peak MB", f"Causal variants in the top {N_PLANTED}")
-        row("RandomCCASelector", seconds, peak, found(ranking, causal))
-        row("plink2 --glm, clumped", theirs, "", f"{np.isin(clumped(stem, N_PLANTED), causal).sum()} of {N_PLANTED}")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["words", "dense", "store", "genotypes"])
+    parser.add_argument("part", choices=["words", "dense", "store"])
     parser.add_argument("folder", nargs="?")
     parser.add_argument("--shape", type=int, nargs=2)
     parser.add_argument("--millions", type=int, nargs="+", default=[100, 400])

@@ -81,6 +81,8 @@ def _readable(executor: Executor, source: Source) -> Source | None:
 def held_whole_if_small(executor: Executor, data: Dataset) -> Dataset:
     """Return placed data as one array on the workers, where a fold is then one task and not many round trips."""
     n_rows, n_columns = shape = data.source.shape
+    if is_sparse(data.source):
+        return data
     if not executor.latency or n_rows * n_columns > min(_MOST_HELD_WHOLE, executor.task_memory // _BYTES_PER_VALUE):
         return data
     [array] = executor.hold("read table", Piece.load, [(data.source.piece(range(n_rows), range(n_columns)),)])

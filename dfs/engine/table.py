@@ -19,7 +19,7 @@ from dfs.numerics.sparse import cheapest_form
 from dfs.numerics.tally import can_tally, tally
 from dfs.numerics.trends import Contrasts, Evidence
 
-_SENT_ONCE_FROM = 2**22  # bytes; smaller vectors travel with each task
+_SENT_ONCE_FROM = 2**16  # bytes; smaller vectors travel with each task
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ def _for_tasks(executor: Executor, values: np.ndarray | None, rows: range, n_tas
     if values is None:
         return None
     part = pick(values, rows)
-    return executor.put(part) if n_tasks > 1 and part.nbytes >= _SENT_ONCE_FROM else part
+    return executor.share(part) if n_tasks > 1 and part.nbytes >= _SENT_ONCE_FROM else part
 
 
 def measure(
