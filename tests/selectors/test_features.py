@@ -252,3 +252,24 @@ def test_numbered_columns_in_another_order_are_refused():
     selector = dfs.FTestSelector(1).fit(X, X[0] + rng.random(30))
     with pytest.raises(dfs.DfsError, match="in the same order"):
         selector.transform(X[[3, 2, 1, 0]])
+
+
+def test_an_effect_that_differs_between_a_categorys_levels_is_found():
+    rng, X = noise(6000, 40)
+    X["month"], X["day"] = category(rng, 6000, 12), rng.integers(28, size=6000)
+    month = X["month"].cat.codes
+    y = rng.standard_normal(12)[month] + np.sin(X["day"] / 2 + month * np.pi / 3) / 2 + X.iloc[:, :4].sum(axis=1) / 8
+    assert leaders(dfs.RandomCCASelector(random_state=0).fit(X, y + rng.standard_normal(6000)), 2) == {"month", "day"}
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_a_wide_sparse_table_with_gaps_and_groups_leads_with_the_same_features_as_its_dense_copy(layout):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((600, 3000), density=0.02, rng=rng).toarray()
+    y = 3 * X[:, 10:40].sum(axis=1) + 0.3 * rng.standard_normal(600)
+    y[:30], X[:30, 7] = y[:30] + 3, np.nan
+    selector = dfs.RandomCCASelector(
+        2, keep_together=[0 if 10 <= j < 40 else None for j in range(3000)], random_state=0
+    )
+    for table in (X, sparse.csr_array(X).asformat(layout)):
+        assert selector.fit(table, y).get_support(indices=True).tolist() == [7, *range(10, 40)]

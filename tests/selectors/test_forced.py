@@ -35,3 +35,8 @@ def test_the_weighted_partial_f_test_is_that_of_repeated_rows():
     X, y = X.repeat(weights, axis=0), y.repeat(weights)
     expected = [sm.OLS(y, sm.add_constant(X[:, [0, j]])).fit().tvalues[2] ** 2 for j in range(1, 9)]
     np.testing.assert_allclose(scores[1:], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_column_may_be_included(method):
+    assert make_selector(method, include=list(range(9))).fit(*with_a_near_copy()).get_support().all()

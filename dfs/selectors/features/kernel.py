@@ -16,6 +16,7 @@ N_FOLDS = 10
 MOST_COLUMNS = 8  # in a summary
 LEAST_EVIDENCE = np.log(100)  # minus the logarithm of a p-value
 _RIDGES = np.geomspace(1e-4, 1e3, 29)  # as multiples of the mean eigenvalue
+N_BINS = 12  # of a number that is crossed with a category
 _CLIP = 5.0  # standard deviations
 
 
@@ -29,9 +30,7 @@ class Response(NamedTuple):
 
     def centred_in_folds(self) -> np.ndarray:
         """Return the targets without each fold's mean, which the other folds' means would give away."""
-        by_fold = _indicators(self.folds, N_FOLDS, self.root)
-        means = (by_fold.T @ self.targets) / np.maximum(by_fold.T @ self.root, 1e-300)[:, None]
-        return self.targets - by_fold @ means
+        return _without_means(self, self.folds)
 
 
 class LevelSummary(NamedTuple):
@@ -63,7 +62,18 @@ class LinearSummary(NamedTuple):
         return summary
 
 
-Summary = LevelSummary | LinearSummary
+class CrossedSummary(NamedTuple):
+    """A value for each cell of a feature's levels or bins, by a category's levels."""
+
+    evidence: float
+    values: np.ndarray  # (folds, cells + 1, width)
+    edges: tuple[np.ndarray, np.ndarray]
+
+    def apply(self, X: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        return self.values[folds % len(self.values), _cells(X, self.edges)]
+
+
+Summary = LevelSummary | LinearSummary | CrossedSummary
 
 
 def _codes(column: np.ndarray, n_levels: int) -> np.ndarray:
@@ -72,6 +82,13 @@ def _codes(column: np.ndarray, n_levels: int) -> np.ndarray:
 
 def _indicators(codes: np.ndarray, n_codes: int, values: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((values, codes, np.arange(len(codes) + 1)), (len(codes), n_codes))
+
+
+def _without_means(response: Response, codes: np.ndarray) -> np.ndarray:
+    """Return the targets less their mean among the rows of each code."""
+    design = _indicators(codes, codes.max() + 1, response.root)
+    means = (design.T @ response.targets) / np.maximum(design.T @ response.root, 1e-300)[:, None]
+    return response.targets - design @ means
 
 
 def summarise_levels(X: np.ndarray, n_levels: int, response: Response) -> list[Summary]:
@@ -105,6 +122,44 @@ def summarise_levels(X: np.ndarray, n_levels: int, response: Response) -> list[S
     return [LevelSummary(found, values.astype(np.float32))]
 
 
+def summarise_crossing(X: np.ndarray, is_category: bool, least: float, response: Response) -> list[Summary]:
+    """Return what the first column says within the levels of the second, if its evidence is at ``least`` that."""
+    own, leader = (column[~np.isnan(column)] for column in X.T)
+    if not (own.size and leader.size):
+        return []
+    shares = np.arange(1, N_BINS) / N_BINS
+    own_edges = np.arange(own.max()) if is_category else np.unique(np.quantile(own, shares, method="lower"))
+    edges = own_edges, np.arange(leader.max())
+    within = response._replace(targets=_without_means(response, _bins(X[:, 1], edges[1])))
+    if not (energy := np.square(within.targets).sum()):
+        return []
+    within = within._replace(targets=within.targets * np.sqrt(within.targets.shape[1] / energy))
+    n_cells = (len(edges[0]) + 2) * (len(edges[1]) + 2)
+    (summary,) = summarise_levels(_cells(X, edges)[:, None], n_cells, within)
+    return [CrossedSummary(summary.evidence, summary.values, edges)] if summary.evidence > least else []
+
+
+def _bins(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(column), len(edges) + 1, np.searchsorted(edges, column))
+
+
+def _cells(X: np.ndarray, edges: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    return _bins(X[:, 0], edges[0]) * (len(edges[1]) + 2) + _bins(X[:, 1], edges[1])
+
+
+def unexplained(X: np.ndarray, response: Response) -> Response:
+    """Return the response with what a linear fit on all these columns leaves of its targets."""
+    root, given, targets, folds = response
+    scores, _, variances = _components(_adjusted(Scaling.of(X)._replace(bound=_CLIP).apply(X), response))
+    left = targets - scores @ (scores.T @ targets / (variances + 1)[:, None])
+    return Response(root, given[:, :1], left, folds)
+
+
+def _adjusted(Z: np.ndarray, response: Response) -> np.ndarray:
+    Z = Z * response.root[:, None]
+    return Z - response.given @ (response.given.T @ Z)
+
+
 def summarise_columns(X: np.ndarray, response: Response) -> list[Summary]:
     """Return the summary of some columns, and a second one if their distances from the mean tell something too."""
     scaling = Scaling.of(X)._replace(bound=_CLIP)
@@ -118,10 +173,8 @@ def summarise_columns(X: np.ndarray, response: Response) -> list[Summary]:
 
 def _regress(Z: np.ndarray, response: Response) -> tuple[float, np.ndarray]:
     """Return the evidence of some columns, and each fold's coefficients for them."""
-    root, given, targets, folds = response
-    Z = Z * root[:, None]
-    Z -= given @ (given.T @ Z)
-    scores, loadings, variances = _components(Z)
+    _, given, targets, folds = response
+    scores, loadings, variances = _components(_adjusted(Z, response))
     if not len(variances):
         return 0.0, np.zeros((1, Z.shape[1], 1))
     sums = scores.T @ targets

@@ -4,28 +4,31 @@ The new columns follow the table's own, which keep their places. `Job.feature_of
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from dfs.data.dataset import Dataset
-from dfs.data.source import Block, Piece, Source
+from dfs.data.source import Piece, Source
 from dfs.data.targets import Quantities, Survival, numbered
 from dfs.engine.blocks import gather, tall_piece
 from dfs.engine.table import Table, cross_products, measure
 from dfs.numerics.cox import RiskSets, fit_cox
-from dfs.numerics.geometry import SLAB, STRIP, Index, as_slice, pick, spans
+from dfs.numerics.geometry import SLAB, STRIP, pick, spans
 from dfs.numerics.relevance import target_basis
 from dfs.numerics.sampling import sample_rows
 from dfs.selectors.bases import fitted_rows
 from dfs.selectors.features import kernel
 from dfs.selectors.features.kernel import Response, Summary
+from dfs.selectors.features.sources import Beside, Gaps
 from dfs.selectors.job import FEWEST_MISSING, Job
 
-_CHANCE_OF_ANY = 0.05  # that gaps which fall at random add a column
+_CHANCE_OF_ANY = 0.05  # that noise adds a column for gaps, or for a crossing
+_N_LEADERS = 2  # the categories that other features are crossed with
+_MOST_CROSSED = 512  # columns of a table
+_MOST_CELLS = 2**13  # of one crossing
 _COVARIATE_RIDGE = 0.1  # keeps the fit finite for a batch without events
 _VALUES_PER_TASK = 2**20  # unless one feature has more
 _MOST_FITTED_VALUES = 2**23  # of one feature; a taller one is fitted on a sample of rows
@@ -89,7 +92,7 @@ def _with_gaps(job: Job, columns: np.ndarray) -> Job:
     n_rows, (root, _, targets) = job.table.shape[0], fitted_rows(replace(job, included=job.included[:0]))
     rate = job.table.missing[columns] / n_rows
     spread = np.sqrt(rate * (1 - rate))
-    gaps = Table(_Gaps(job.table.source.view(columns=columns)), rate, spread, 0 * columns, np.where(spread, spread, 1))
+    gaps = Table(Gaps(job.table.source.view(columns=columns)), rate, spread, 0 * columns, np.where(spread, spread, 1))
     weighted = targets if root is None else targets * root[:, None] / np.sqrt(np.square(root).mean())
     explained = np.square(cross_products(job.executor, gaps, np.arange(len(columns)), weighted)).sum(axis=1) / n_rows
     n_targets = targets.shape[1]
@@ -104,14 +107,62 @@ def _with_gaps(job: Job, columns: np.ndarray) -> Job:
 
 def _summarised(job: Job, features: list[_Feature], name: str) -> Job:
     """Replace the features' columns by their summaries."""
-    executor, source, n_rows = job.executor, job.table.source, job.table.shape[0]
     members = np.concatenate([feature.columns for feature in features])
-    rng, widest = np.random.default_rng(job.seed), max(len(feature.columns) for feature in features)
-    folds = _folds(job.data.groups, n_rows, rng)
-    sample = sample_rows(job.data.target.strata(), max(SLAB, _MOST_FITTED_VALUES // widest), rng)
+    sample, folds = _sample_and_folds(job, max(len(feature.columns) for feature in features))
     response = _response(replace(job, included=np.setdiff1d(job.included, members)), sample, folds)
+    job = _with_summaries(job, features, response, sample, folds, name)
+    return replace(job, columns=np.setdiff1d(job.columns, members), included=np.setdiff1d(job.included, members))
+
+
+def score_with_crossings(job: Job, score: Callable[[Job], np.ndarray]) -> np.ndarray:
+    """Score the job's columns, crediting each feature with any effect that differs between a category's levels.
+
+    A summary keeps only what a category says alone, so a method could not see that effect.
+    """
+    crossed = _with_crossings(job)
+    scores, n_columns = score(crossed), len(job.columns)
+    if crossed is job:
+        return scores
+    credit = np.full(job.n_features, -np.inf)
+    np.maximum.at(credit, crossed.features(crossed.columns[n_columns:]), scores[n_columns:])
+    return np.maximum(scores[:n_columns], credit[job.features(job.columns)])
+
+
+def _with_crossings(job: Job) -> Job:
+    levels, columns = job.data.schema.levels, job.with_included
+    if job.evidence is None or len(columns) > _MOST_CROSSED:
+        return job
+    telling = columns[job.evidence[columns] > kernel.LEAST_EVIDENCE]
+    by_evidence = dict.fromkeys(job.features(telling[np.argsort(-job.evidence[telling], kind="stable")]).tolist())
+    leaders = [j for j in by_evidence if j in levels and len(levels[j]) * kernel.N_BINS <= _MOST_CELLS][:_N_LEADERS]
+    if not leaders:
+        return job
+    sample, folds = _sample_and_folds(job, len(columns))
+    piece = tall_piece(job.executor, job.table.source, sample, columns)
+    (response,) = job.executor.map("fit all columns", _unexplained, [(piece, _response(job, sample, folds))])
+    others = np.unique(job.features(job.columns)).tolist()
+    least = np.log(len(others) * len(leaders) / _CHANCE_OF_ANY)
+    features = [
+        _Feature(np.array([j, leader]), partial(kernel.summarise_crossing, is_category=j in levels, least=least))
+        for leader in leaders
+        for j in others
+        if j != leader and len(levels.get(j, ())) * len(levels[leader]) <= _MOST_CELLS
+    ]
+    return _with_summaries(job, features, response, sample, folds, "crossings") if features else job
+
+
+def _unexplained(piece: Piece, response: Response) -> Response:
+    return kernel.unexplained(piece.load(), response)
+
+
+def _with_summaries(
+    job: Job, features: list[_Feature], response: Response, sample: np.ndarray, folds: np.ndarray, name: str
+) -> Job:
+    """Fit summaries on a sample of the rows, and append their values for all rows."""
+    executor, source, n_rows = job.executor, job.table.source, job.table.shape[0]
+    widest = max(len(feature.columns) for feature in features)
+    n_levels = max(len(job.data.schema.levels.get(int(feature.columns[0]), ())) for feature in features)
     memory = 8 * len(sample) * (5 * widest + 4 * response.targets.shape[1] + response.given.shape[1])
-    n_levels = max(len(job.data.schema.levels.get(j, ())) for j in members.tolist())
     memory += 24 * kernel.N_FOLDS * n_levels * min(kernel.MOST_COLUMNS, response.targets.shape[1])
     executor.require(memory, f"A feature of {max(widest, n_levels):,} columns or levels", "make that feature smaller")
 
@@ -122,21 +173,28 @@ def _summarised(job: Job, features: list[_Feature], name: str) -> Job:
     outlines = list(executor.map(f"count {name}", _outline, [(handle,) for handle in fitted]))
     starts = np.cumsum([0, *(len(outline.places) for outline in outlines)])
 
+    if not starts[-1]:
+        return job
+
     def piece(rows: range, some: range) -> Piece:
-        i = int(np.searchsorted(starts, some.start))
+        i = int(np.searchsorted(starts, some.start, side="right")) - 1  # past any batch without columns
         return Piece(_apply, (source.piece(rows, columns[i]), batches[i], fitted[i], pick(folds, rows)))
 
     row_starts = np.array([rows.start for rows in spans(n_rows, 8 * SLAB)])
-    summaries = gather(executor, piece, (n_rows, int(starts[-1])), np.float32, (row_starts, starts[:-1]))
+    summaries = gather(executor, piece, (n_rows, int(starts[-1])), np.float32, (row_starts, np.unique(starts)[:-1]))
     origins = [batch[place].columns[0] for batch, each in zip(batches, outlines, strict=True) for place in each.places]
-    job = _extended(job, summaries, np.array(origins), np.concatenate([outline.evidence for outline in outlines]))
-    return replace(job, columns=np.setdiff1d(job.columns, members), included=np.setdiff1d(job.included, members))
+    return _extended(job, summaries, np.array(origins), np.concatenate([outline.evidence for outline in outlines]))
 
 
-def _folds(groups: np.ndarray | None, n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Deal rows into folds, keeping groups whole: a level that names a subject must not pass for a predictor."""
-    units = np.arange(n_rows) if groups is None or not (codes := numbered(groups)).any() else codes
-    return rng.permutation(units.max() + 1)[units] % kernel.N_FOLDS
+def _sample_and_folds(job: Job, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows on which features this wide are fitted, and every row's fold.
+
+    Groups of rows stay whole: a level that names a subject must not pass for a predictor.
+    """
+    rng, groups = np.random.default_rng(job.seed), job.data.groups
+    units = np.arange(job.table.shape[0]) if groups is None or not (codes := numbered(groups)).any() else codes
+    folds = rng.permutation(units.max() + 1)[units] % kernel.N_FOLDS
+    return sample_rows(job.data.target.strata(), max(SLAB, _MOST_FITTED_VALUES // width), rng), folds
 
 
 def _response(job: Job, rows: np.ndarray, folds: np.ndarray) -> Response:
@@ -162,7 +220,7 @@ def _fit(piece: Piece, batch: list[_Feature], response: Response) -> list[list[S
 
 def _outline(fitted: list[list[Summary]]) -> _Outline:
     widths = [sum(summary.values.shape[2] for summary in summaries) for summaries in fitted]
-    evidence = [summaries[0].evidence for summaries in fitted]
+    evidence = [summaries[0].evidence if summaries else np.nan for summaries in fitted]
     return _Outline(np.repeat(np.arange(len(fitted)), widths), np.repeat(evidence, widths))
 
 
@@ -176,7 +234,7 @@ def _extended(job: Job, source: Source, origins: np.ndarray, evidence: np.ndarra
     table, added = job.table, measure(job.executor, source, job.data.weights)
     names = ("mean", "spread", "missing", "scale", "signature")
     statistics = {name: np.hstack([getattr(table, name), getattr(added, name)]) for name in names}
-    table = Table(_Beside(table.source, added.source), **statistics, products=None, evidence=None)
+    table = Table(Beside(table.source, added.source), **statistics, products=None, evidence=None)
     new, is_included = np.arange(job.table.shape[1], table.shape[1]), np.isin(origins, job.included)
     earlier = np.full(job.table.shape[1], np.nan) if job.evidence is None else job.evidence
     return replace(
@@ -188,60 +246,3 @@ def _extended(job: Job, source: Source, origins: np.ndarray, evidence: np.ndarra
         feature_of=job.features(np.concatenate([np.arange(job.table.shape[1]), origins])),
         evidence=np.concatenate([earlier, evidence]),
     )
-
-
-@dataclass(eq=False)
-class _Gaps(Source):
-    """1 where another source is missing, and 0 elsewhere."""
-
-    base: Source
-
-    def __post_init__(self) -> None:
-        self.shape, self.dtype = self.base.shape, np.dtype(np.uint8)
-
-    @property
-    def parts(self) -> Sequence[Source]:
-        return (self.base,)
-
-    def with_parts(self, parts: Sequence[Source]) -> Source:
-        return _Gaps(*parts)
-
-    def piece(self, rows: Index, columns: Index) -> Piece:
-        return Piece(_missing, (self.base.piece(rows, columns),))
-
-
-def _missing(piece: Piece) -> Block:
-    block = piece.as_stored()
-    return (block != block).astype(np.uint8)
-
-
-@dataclass(eq=False)
-class _Beside(Source):
-    """Two sources with the same rows, side by side."""
-
-    left: Source
-    right: Source
-
-    def __post_init__(self) -> None:
-        self.shape = (self.left.shape[0], self.left.shape[1] + self.right.shape[1])
-        self.dtype = np.result_type(self.left.dtype, self.right.dtype)
-
-    @property
-    def parts(self) -> Sequence[Source]:
-        return self.left, self.right
-
-    def with_parts(self, parts: Sequence[Source]) -> Source:
-        return _Beside(*parts)
-
-    def piece(self, rows: Index, columns: Index) -> Piece:
-        columns, edge = np.asarray(columns), self.left.shape[1]
-        sides = [(self.left, columns[columns < edge]), (self.right, columns[columns >= edge] - edge)]
-        pieces = [source.piece(rows, some) for source, some in sides if len(some)]
-        return Piece(_joined, (pieces, np.argsort(np.argsort(columns >= edge, kind="stable")), self.dtype))
-
-
-def _joined(pieces: list[Piece], order: np.ndarray, dtype: np.dtype) -> Block:
-    blocks = [piece.as_stored() for piece in pieces]
-    if any(map(sparse.issparse, blocks)):
-        return sparse.hstack(list(map(sparse.csc_array, blocks)), "csc", dtype)[:, as_slice(order)]
-    return (blocks[0].astype(dtype, copy=False) if len(blocks) == 1 else np.hstack(blocks))[:, as_slice(order)]

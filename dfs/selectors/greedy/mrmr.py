@@ -160,7 +160,7 @@ class MRMRSelector(Selector):
     @property
     def _size(self) -> int:
         """The number of selected features. It follows ``n_features_to_select`` as far as the search went."""
-        if (size := super()._size) > self.n_picks_:
+        if (size := super()._size) > getattr(self, "n_picks_", size):  # with nothing left to rank, no search ran
             raise DfsError(
                 f"n_features_to_select asks for {size:,} features, but the fit picked {self.n_picks_:,}. Fit again."
             )

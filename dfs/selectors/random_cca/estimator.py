@@ -13,6 +13,7 @@ from dfs.engine.placement import workers_for
 from dfs.engine.table import Table
 from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
+from dfs.selectors.features.run import score_with_crossings
 from dfs.selectors.job import Job, Ranking, Wishes, scores_from_order
 from dfs.selectors.random_cca.first_round import measure_for_screening
 from dfs.selectors.random_cca.plan import Plan, make_plan
@@ -28,8 +29,8 @@ class RandomCCASelector(WeightedSelector):
     Parameters
     ----------
     n_features_to_select : int, float, "auto" or None, default=None
-        A count, a share, or "auto": the smallest size whose cross-validated score is within one standard error of
-        the best. None is half of the features, at most 100. A count or share can change without a refit.
+        A count, a share, or "auto": the smallest size that predicts held-out rows as well as the best does.
+        None is half of the features, at most 100. A count or share can change without a refit.
     fdr : float or None, default=None
         In place of a size: select the features that add something to the others, at this false discovery rate. They
         are ranked first, and may be none. docs/discoveries.md says what is promised.
@@ -133,4 +134,7 @@ class RandomCCASelector(WeightedSelector):
         return self._plan(executor, data, data.source.shape[1]).stages
 
     def _rank(self, job: Job) -> Ranking:
-        return Ranking(scores_from_order(rank_columns(job, self._plan(job.executor, job.data, len(job.columns)))))
+        return Ranking(score_with_crossings(job, self._scores))
+
+    def _scores(self, job: Job) -> np.ndarray:
+        return scores_from_order(rank_columns(job, self._plan(job.executor, job.data, len(job.columns))))
