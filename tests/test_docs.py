@@ -10,14 +10,10 @@ import pytest
 
 import dfs.selectors.random_cca.estimator
 from dfs.cli import main
+from tests.manual import blocks, with_fresh_output
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-
-
-def blocks(page, language):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-    return [code for kind, code in found if kind == language]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def commands(page):
@@ -27,7 +23,8 @@ def commands(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
+    with_fresh_output(page)
+    assert all(map(str.strip, blocks(page, "text"))), "run `python -m tests.manual` on this page"
 
 
 @pytest.mark.parametrize("line", [line for page in PAGES for line in commands(page)])
