@@ -40,7 +40,7 @@ class OtherSelector:
     selector: Any
     needs_client = False
 
-    def rank_fold(self, executor: Executor, data: Dataset, depth: int) -> Selection:
+    def rank_fold(self, executor: Executor, data: Dataset, depth: int, n_described: int = 0) -> Selection:
         columns, n_rows = usable_columns(data), data.source.shape[0]
         n_values = n_rows * len(columns) if data.source.n_stored is None else 2 * data.source.n_stored
         executor.require(8 * _COPIES * n_values, f"Giving a whole fold to {self._name}", "leave that method out")

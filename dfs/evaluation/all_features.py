@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dfs.data.dataset import Dataset, RowData
+from dfs.data.grid import is_sparse
 from dfs.data.source import Piece
 from dfs.data.targets import Target
 from dfs.engine.executor import Executor
@@ -23,7 +24,7 @@ _JITTER = 1e-10  # of the mean squared norm: lets a singular Gram matrix be fact
 
 
 def _uses_gram(data: Dataset, learner: Learner, n_rows: int) -> bool:
-    is_wide = n_rows < data.source.shape[1] or data.source.n_stored is not None
+    is_wide = n_rows < data.source.shape[1] or is_sparse(data.source)
     return learner.is_linear and is_wide and n_rows <= SLAB
 
 
@@ -40,7 +41,7 @@ def obstacle(executor: Executor, data: Dataset, learner: Learner, n_rows: int, l
     if min(n_rows, n_features) > SLAB:
         return f"{table} exceed its limit of {SLAB:,} on the shorter side"
     if not _uses_gram(data, learner, n_rows):
-        if data.source.n_stored is not None and n_features > largest_size:
+        if is_sparse(data.source) and n_features > largest_size:
             return f"{table} are sparse, and this learner would need them dense"
         if n_rows * n_features > _MOST_VALUES:
             return f"{table} exceed its limit of {_MOST_VALUES:,} values"
@@ -75,7 +76,7 @@ def predict_all(
 def _gram_tasks(data: Dataset, split: Split, columns: np.ndarray, width: int) -> list[tuple[Piece, Levels, Target]]:
     rows, target, all_levels = np.concatenate(split), examples(data, split.train).target, data.schema.levels
     tasks = []
-    for span in spans(len(columns), width if data.source.n_stored is None else 16 * SLAB):
+    for span in spans(len(columns), 16 * SLAB if is_sparse(data.source) else width):
         run = pick(columns, span)
         coded = np.flatnonzero(np.isin(run, list(all_levels))).tolist()
         levels: Levels = {place: all_levels[run[place]] for place in coded}

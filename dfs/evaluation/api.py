@@ -2,16 +2,17 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from dfs.data.dataset import Dataset
 from dfs.data.targets import TASKS
 from dfs.engine.limits import Memory
 from dfs.engine.session import open_executor
-from dfs.errors import without_credentials
-from dfs.evaluation.adapters import make_metric
+from dfs.errors import DfsError, without_credentials
+from dfs.evaluation.adapters import OtherSelector, make_metric
 from dfs.evaluation.all_features import obstacle, usable_columns
 from dfs.evaluation.comparison import Comparison
 from dfs.evaluation.joining import make_study
@@ -21,15 +22,18 @@ from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALON
 from dfs.evaluation.protocols import make_protocol
 from dfs.evaluation.results import Evaluation
 from dfs.evaluation.screening import screened
-from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
+from dfs.evaluation.settings import Method, as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
 from dfs.evaluation.study import DEV, TEST, TRAIN
 from dfs.evaluation.tables import open_tables
 from dfs.parameters import Columns, Scheduler, check_choice, check_count
 from dfs.scoring.curves import count_affordable, encoded_width, size_grid
 from dfs.scoring.learners import Learner
+from dfs.selectors.base import WeightedSelector
 from dfs.selectors.registry import DEFAULT_METHOD
 
 logger = logging.getLogger(__name__)
+
+_N_DESCRIBED = 50
 
 
 def evaluate(
@@ -158,10 +162,18 @@ def evaluate(
         protocol = make_protocol(study, cv, refit, most_rows, seed)
         logger.info(f"Evaluating {study.data.target.task} on {len(study.roles):,} rows by {protocol.description}.")
         comparison, notes = Comparison(executor, study, protocol, model, measure, verbose), list(study.notes)
+        if np.isnan(comparison.scorer.chance(measure)):
+            raise DfsError(
+                f"The test rows vary too little to have any {measure.name}. Add rows, or give another metric."
+            )
+        notes += _unadjusted(selectors, study.data)
         if sizes is not None:  # sizes that were asked for are refused rather than dropped
             count_affordable(executor, study.data, model, comparison.n_learned_rows, grid[-1:])
         fitting = grid[: count_affordable(executor, study.data, model, comparison.n_learned_rows, grid)]
-        outcomes = {name: comparison.of_selector(name, selector, fitting) for name, selector in selectors.items()}
+        outcomes = {
+            name: comparison.of_selector(name, selector, fitting, _N_DESCRIBED * (i == 0))
+            for i, (name, selector) in enumerate(selectors.items())
+        }
         first = next(iter(outcomes.values()))
         notes += _untried(first, grid, fitting)
         if baselines:
@@ -191,7 +203,15 @@ def evaluate(
         "seed": seed,
         "versions": versions(),
     }
-    return Evaluation.of(comparison, outcomes, model=recommended, evidence=None, settings=settings, notes=notes)
+    return Evaluation.of(comparison, outcomes, model=recommended, settings=settings, notes=notes)
+
+
+def _unadjusted(selectors: Mapping[str, Method], data: Dataset) -> Iterator[str]:
+    for name, selector in selectors.items():
+        if data.weights is not None and not isinstance(selector, WeightedSelector):
+            yield f"{name} ranks without the weights. The learner and the scores use them."
+        if data.covariates is not None and isinstance(selector, OtherSelector):
+            yield f"{name} ranks without the covariates. They enter its models all the same."
 
 
 def _untried(outcome: Outcome, grid: Sequence[int], fitting: Sequence[int]) -> list[str]:

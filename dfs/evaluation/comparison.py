@@ -21,7 +21,7 @@ from dfs.scoring.learners import Learner
 from dfs.scoring.metrics import BY_NAME, Metric
 from dfs.scoring.names import METRICS
 from dfs.scoring.predictions import Decision, Predictions, decided
-from dfs.scoring.rankings import Ranker, Selection, rank_each
+from dfs.scoring.rankings import Fold, Ranker, Selection, rank_each
 from dfs.scoring.scorer import CROSSED_VARIANCE, Estimate, Scorer
 
 _BySizeAndSetting = list[list[Predictions]]
@@ -71,12 +71,13 @@ class Comparison:
         inflation = 1.0 if protocol.is_holdout or protocol.in_time_order else CROSSED_VARIANCE
         return self.study.scorer(np.concatenate([r.test.held for r in protocol.rounds]), protocol.sampled, inflation)
 
-    def of_selector(self, name: str, ranker: Ranker, sizes: Sequence[int]) -> Outcome:
-        """Rank each set of training rows once, and score every size."""
+    def of_selector(self, name: str, ranker: Ranker, sizes: Sequence[int], n_described: int = 0) -> Outcome:
+        """Rank each set of training rows once, and score every size. The final ranking may be described too."""
         protocol, data = self.protocol, self.study.data
         row_sets = (protocol.final, *(fit.train for fit in protocol.fits()), *protocol.resamples)
         needed = {key_of(rows): rows for rows in row_sets}
-        rankings = rank_each(ranker, self.executor, self.study.ranked, list(needed.values()), sizes[-1])
+        folds = [Fold(rows, sizes[-1], n_described * (i == 0)) for i, rows in enumerate(needed.values())]
+        rankings = rank_each(ranker, self.executor, self.study.ranked, folds)
         ranked = dict(zip(needed, self._progress(rankings, f"{name}: ranking", len(needed)), strict=True))
         final, resampled = ranked[key_of(protocol.final)], [ranked[key_of(rows)] for rows in protocol.resamples]
         sizes = final.usable(sizes)

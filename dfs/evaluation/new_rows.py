@@ -57,9 +57,7 @@ class NewRows(NamedTuple):
             columns["covariates"] = _own_covariates(inputs.covariates, names)
         wanted = inputs.schema.names
         assert wanted is not None
-        if not len(wanted):
-            table, features = open_table(X, columns, **options), None
-        elif names is not None and (inputs.is_named or set(wanted) <= set(names)):
+        if names is not None and (inputs.is_named or set(wanted) <= set(names)):
             table = open_table(X, columns, like=inputs.schema, **options)
             features = table.X
         else:
@@ -71,7 +69,7 @@ class NewRows(NamedTuple):
                     f"training table, or a frame with the selected ones by name: {some_of(wanted)}."
                 )
             features = table.X.view(columns=inputs.columns)
-        return cls(table, features, _coded(table, inputs.covariates))
+        return cls(table, features if len(wanted) else None, _coded(table, inputs.covariates))
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Yield what the model reads, a run of rows at a time."""

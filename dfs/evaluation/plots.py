@@ -25,6 +25,7 @@ _SHADES = LinearSegmentedColormap.from_list("dfs", ["#f5f8fc", "#8db6e6", "#123f
 _BASELINE_STYLES: dict[str, Any] = {ALL_FEATURES: "--", COVARIATES_ALONE: "-.", INCLUDED_ALONE: (0, (6, 2, 1, 2, 1, 2))}
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text may hold dollar signs
 _LONGEST_LABEL = 44
+_LEAST_Q = 1e-300
 _MOST_CLASSES, _MOST_ANNOTATED, _MOST_POINTS = 40, 14, 2000
 MOST_DESCRIPTORS, _MOST_FUNCTIONALS = 25, 36
 
@@ -97,9 +98,10 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
     return _with_legend(ax, legend)
 
 
-def _with_legend(ax: Axes, entries: list[tuple[Any, str]]) -> Axes:
+def _with_legend(ax: Axes, entries: list[tuple[Any, str]], **place: Any) -> Axes:
     handles, labels = zip(*entries, strict=True)
-    for text in ax.legend(handles, _short(labels), facecolor="white", edgecolor="none", framealpha=0.85).get_texts():
+    legend = ax.legend(handles, _short(labels), facecolor="white", edgecolor="none", framealpha=0.85, **place)
+    for text in legend.get_texts():
         text.set(**_LITERAL)
     return ax
 
@@ -113,6 +115,33 @@ def plot_features(result: Evaluation, method: str | None = None, ax: Axes | None
     ax.set(xlim=(0, 1), ylim=(len(best) + 0.6, 0.4), xlabel="Folds that select the feature")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
+
+
+def plot_evidence(result: Evaluation, ax: Axes | None = None) -> Axes:
+    """Plot the q-value of each leading feature against its rank: alone and, with ``fdr``, given the others."""
+    if result.evidence is None:
+        raise DfsError(f"{result.method!r} gives no summary of its features. Name a selector of dfs first in methods.")
+    ax, ranks = _axes(ax, (8, 3.5)), result.evidence["rank"]
+    legend: list[tuple[Any, str]] = []
+    for column, name, colour in (
+        ("q_value", "alone", _COLOURS[0]),
+        ("q_given_others", "given the others", _COLOURS[1]),
+    ):
+        if result.evidence[column].notna().any():
+            heights = -np.log10(result.evidence[column].clip(lower=_LEAST_Q))
+            legend.append((ax.plot(ranks, heights, "o", color=colour, markersize=4.5, mew=0, clip_on=False)[0], name))
+    legend.append((ax.axhline(-np.log10(0.05), color=_INK, linestyle=":", linewidth=1), "q = 0.05"))
+    if 0 < (n_kept := len(result.features())) < len(ranks):
+        legend.append((ax.axvspan(0.5, n_kept + 0.5, color=_COLOURS[0], alpha=0.08, lw=0), "recommended"))
+    ax.set_yscale("symlog", linthresh=2, linscale=0.6)
+    top = 1.3 * max(2, *(np.nanmax(line.get_ydata()) for line in ax.lines))
+    ticks = [power for power in (0, 1, 2, 5, 10, 20, 50, 100, 300) if power < top]
+    ax.set_yticks(ticks, [f"{10.0**-power:g}".replace("e-0", "e-") for power in ticks])
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="Rank", ylabel="q-value, stronger upwards", xlim=(0.5, len(ranks) + 0.5), ylim=(0, top))
+    ax.grid(axis="y", color=_RULE)
+    return _with_legend(ax, legend, loc="lower right", bbox_to_anchor=(1, 1), ncols=4)  # clear of the dots
 
 
 def plot_predictions(result: Evaluation, method: str | None = None, ax: Axes | None = None) -> Axes:

@@ -77,7 +77,7 @@ def make_protocol(study: Study, cv: Any, refit: bool, max_rows: int, seed: int) 
         tuned[subsample(target, few, max(_FEWEST_TUNED, _MOST_TUNED_VALUES // target.n_columns), seed)] = True
 
     folds = _folds(study, train, cv, seed)
-    if order is None and all(fold.train.size and fold.train[-1] < fold.held[0] for fold in folds):
+    if order is None and len(folds) > 1 and all(fold.train.size and fold.train[-1] < fold.held[0] for fold in folds):
         order = np.arange(len(study.roles))  # a splitter such as TimeSeriesSplit says that the rows are in time order
     name = f"{len(folds)}-fold cross-validation" + " in time order" * (order is not None)
     name += "" if study.data.groups is None else f"{' and' * (order is not None)} by group"

@@ -73,6 +73,8 @@ def render(result: Evaluation) -> str:
         predictions_width=round(96 * (side + 0.4)),
         roc=has_roc and _svg(plots.plot_roc, result, 4.5, 4),
         precision_recall=has_roc and _svg(plots.plot_precision_recall, result, 4.5, 4),
+        evidence=[] if result.evidence is None else list(result.evidence.itertuples()),
+        evidence_plot=result.evidence is not None and _svg(plots.plot_evidence, result, 9.2, 3),
         groups=None if groups is None else _worst_first(groups),
         setting=as_arguments(result.outcome().setting),
         descriptors=n_descriptors and _svg(plots.plot_descriptors, result, 9.2, 1.7 + 0.19 * n_descriptors),

@@ -34,8 +34,6 @@ class Evaluation:
         The score of the best constant guess.
     model : estimator
         The recommended features and learner, fitted on all training rows.
-    evidence : DataFrame or None
-        The leading rows of the first method's ``summary()`` on the training rows, if it is a selector of dfs.
     notes : list of str
         What a reader of the figures should know.
     assumptions : list of str
@@ -51,7 +49,6 @@ class Evaluation:
     outcomes: dict[str, Outcome]
     advantages: dict[str, Estimate]  # the first method's score less each other's, on the same rows
     model: SelectedModel
-    evidence: pd.DataFrame | None
     classes: np.ndarray | None
     positive: int  # of two classes, the code of the one to detect
     truth: np.ndarray
@@ -104,6 +101,12 @@ class Evaluation:
     def score(self) -> Estimate:
         """The ``value``, ``error``, ``low`` and ``high`` of the metric, on rows that did not choose the size."""
         return self.outcome().scores[self.metric]
+
+    @property
+    def evidence(self) -> pd.DataFrame | None:
+        """The leading rows of the first method's ``summary()`` on the training rows, if it is a selector of dfs."""
+        ranking = self.outcome().ranking
+        return None if ranking is None or ranking.summary is None else ranking.summary.drop(columns="selected")
 
     def outcome(self, method: str | None = None) -> Outcome:
         """Return all that is known of one method, by default the first."""
@@ -230,6 +233,9 @@ class Evaluation:
             "methods": methods,
             "differences": _records(self.differences.reset_index()),
             "groups": None if self.groups is None else _records(self.by_group().reset_index()),
+            "evidence": None
+            if self.evidence is None
+            else _records(self.evidence.assign(stand_ins=self.evidence["stand_ins"].map(list))),
             "notes": self.notes,
             "assumptions": self.assumptions,
             "settings": self.settings,

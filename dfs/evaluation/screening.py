@@ -17,11 +17,11 @@ def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
     notes = [*study.notes, *_overlaps(study, shared_groups)]
     study = replace(study, data=replace(study.data, source=place(executor, study.data.source)), notes=notes)
     by_role = {role: rows for role in (TRAIN, DEV, TEST) if (rows := study.rows(role)).size}
-    for role, rows in by_role.items():
+    for role in [role for role in by_role if role != TRAIN]:  # so that an infinity is named with its table
         try:
-            measure(executor, study.data.source.view(rows), names=study.data.schema.names)
+            measure(executor, study.data.source.view(by_role[role]), names=study.data.schema.names)
         except DfsError as error:
-            raise DfsError(str(error) if role == TRAIN else f"In {role}: {error}") from None
+            raise DfsError(f"In {role}: {error}") from None
 
     units = np.arange(len(study.roles)) if study.data.groups is None else study.data.groups
     sides = np.select([study.roles == DEV, study.roles == TEST], [-1, -2], units)  # no split parts rows of one side

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE
+from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, Outcome
 from dfs.scoring.metrics import merit
 from dfs.scoring.scorer import Estimate, beats
 
@@ -54,6 +54,10 @@ def figure(metric: str, value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:z#.3g}"
 
 
+def probability(value: float) -> str:
+    return f"{value:.2g}" if value > 0 else "n/a" if np.isnan(value) else "<1e-300"
+
+
 def interval(metric: str, score: Estimate) -> str:
     return f"{figure(metric, score.low)} to {figure(metric, score.high)}"
 
@@ -74,6 +78,8 @@ def difference(metric: str, paired: Estimate) -> str:
 
 def verdict(metric: str, paired: Estimate) -> str:
     """Return what a paired difference says of its first side."""
+    if np.isnan(paired.error):
+        return "too few rows to tell"
     if beats(metric, paired, 0):
         return "better"
     return "worse" if merit(metric, np.array([paired.low, paired.high])).max() < 0 else "no clear difference"
@@ -89,7 +95,7 @@ def kept(result: "Evaluation") -> str:
     if not result.size:
         return f"none of the {total}"
     if ranking is None or ranking.ends is None:
-        return f"{result.size:,} of {total}"
+        return f"all {total}" if result.size == result.counts["features"] > 1 else f"{result.size:,} of {total}"
     return f"{result.size:,} group{'s' * (result.size != 1)}, or {ranking.width(result.size):,} of {total}"
 
 
@@ -134,18 +140,18 @@ def overview(result: "Evaluation") -> str:
     """Return the recommendation, a line for each method, and the notes."""
     metric, score = result.metric, result.score
     others = list(result.outcome().scores)[1:3]
-    lines = pd.DataFrame(
-        {
+
+    def line(name: str, outcome: Outcome) -> dict[str, str]:
+        own = outcome.scores[metric]
+        return {
             "method": name,
-            "features": f"{outcome.size:,}",
-            label(
-                metric
-            ): f"{figure(metric, outcome.scores[metric].value)} ({interval(metric, outcome.scores[metric])})",
+            "keep": f"{outcome.size:,}",
+            f"expected {label(metric)}": f"{figure(metric, own.value)} ({interval(metric, own)})",
             **{label(other): figure(other, outcome.scores[other].value) for other in others},
             "stability": figure("stability", outcome.stability),
         }
-        for name, outcome in result.outcomes.items()
-    )
+
+    lines = pd.DataFrame(line(name, outcome) for name, outcome in result.outcomes.items())
     headline = (
         f"Recommended: keep {kept(result)}, as ranked by {result.method}.\n"
         f"Expect {label(metric)} {figure(metric, score.value)} (95% interval {interval(metric, score)}) on "

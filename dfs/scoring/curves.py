@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dfs.data.dataset import Dataset, RowData
+from dfs.data.grid import is_sparse
 from dfs.data.source import Block, Piece, Source
 from dfs.engine.blocks import HeldArray
 from dfs.engine.executor import Executor, Handle, Task
@@ -153,7 +154,7 @@ def gathered(
 def _extract(executor: Executor, source: Source, rows: np.ndarray, columns: np.ndarray) -> list[list[Handle]]:
     """Cut out sorted rows and columns slab by slab, so that no task needs much of a dense table."""
     row_runs, column_runs = (np.split(i, np.flatnonzero(np.diff(i // SLAB)) + 1) for i in (rows, columns))
-    if source.n_stored is not None:
+    if is_sparse(source):
         row_runs, column_runs = [rows], [columns]
     tasks = [(source.piece(r, c),) for r in row_runs for c in column_runs]
     handles = executor.hold("read columns", Piece.as_stored, tasks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from dfs.engine.blocks import HeldArray
 from dfs.engine.executor import Executor
 from dfs.engine.session import inline_executor
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Selection(NamedTuple):
     """The top of a ranking. Sizes count columns or, where columns are kept together, their groups."""
@@ -20,6 +23,7 @@ class Selection(NamedTuple):
     own_size: int | None  # for methods that find their own
     n_included: int
     ends: np.ndarray | None = None  # with groups: how many of the columns the best 1, 2, ... groups hold
+    summary: "pd.DataFrame | None" = None  # of the leading features, if it was asked for and the method has one
 
     @property
     def depth(self) -> int:
@@ -47,25 +51,32 @@ class Ranker(Protocol):
     def needs_client(self) -> bool:
         """Whether `rank_fold` must run in this process, and not inside a task."""
 
-    def rank_fold(self, executor: Executor, data: Dataset, depth: int) -> Selection:
-        """Return at least the ``depth`` best columns of placed data, and stay unchanged."""
+    def rank_fold(self, executor: Executor, data: Dataset, depth: int, n_described: int = 0) -> Selection:
+        """Return at least the ``depth`` best columns of placed data, describe the first few, and stay unchanged."""
 
 
-def rank_each(
-    ranker: Ranker, executor: Executor, data: Dataset, row_sets: Sequence[np.ndarray], depth: int
-) -> Iterator[Selection]:
-    """Yield at least the ``depth`` best columns on each set of rows of placed data."""
+class Fold(NamedTuple):
+    """Rows to rank, and what is wanted of their ranking."""
+
+    rows: np.ndarray
+    depth: int
+    n_described: int = 0
+
+
+def rank_each(ranker: Ranker, executor: Executor, data: Dataset, folds: Sequence[Fold]) -> Iterator[Selection]:
+    """Yield the best columns on each set of rows of placed data."""
     if not isinstance(data.source, HeldArray) or ranker.needs_client:
-        return (_rank(ranker, executor, data, rows, depth) for rows in row_sets)
+        return (_rank(ranker, executor, data, fold) for fold in folds)
     shared = executor.put(ranker), executor.put(replace(data, source=replace(data.source, array=None)))
-    tasks = [(data.source.array, *shared, rows, depth, executor.task_memory) for rows in row_sets]
+    tasks = [(data.source.array, *shared, fold, executor.task_memory) for fold in folds]
     return executor.map("rank", _rank_in_task, tasks)
 
 
-def _rank_in_task(X: np.ndarray, ranker: Ranker, data: Dataset, rows: np.ndarray, depth: int, memory: int) -> Selection:
+def _rank_in_task(X: np.ndarray, ranker: Ranker, data: Dataset, fold: Fold, memory: int) -> Selection:
     with inline_executor(memory) as executor:
-        return _rank(ranker, executor, replace(data, source=ArraySource(X)), rows, depth)
+        return _rank(ranker, executor, replace(data, source=ArraySource(X)), fold)
 
 
-def _rank(ranker: Ranker, executor: Executor, data: Dataset, rows: np.ndarray, depth: int) -> Selection:
-    return ranker.rank_fold(executor, data if len(rows) == data.source.shape[0] else data.take(rows), depth)
+def _rank(ranker: Ranker, executor: Executor, data: Dataset, fold: Fold) -> Selection:
+    taken = data if len(fold.rows) == data.source.shape[0] else data.take(fold.rows)
+    return ranker.rank_fold(executor, taken, fold.depth, fold.n_described)

@@ -14,11 +14,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from dfs.data.dataset import Dataset
+from dfs.data.grid import slabs_of
 from dfs.data.source import Piece
 from dfs.data.targets import numbered
 from dfs.engine.executor import Executor
 from dfs.engine.table import measure
-from dfs.numerics.geometry import pick, spans
+from dfs.numerics.geometry import pick
 from dfs.numerics.moments import row_runs
 
 _FEWEST_DISTINCT = 20  # a table of fewer distinct rows holds the levels of a design, which new rows will share
@@ -56,14 +57,15 @@ def _known(values: np.ndarray) -> np.ndarray:
     return np.where((values != 0) & (values == values), values, 0).astype(np.float64)
 
 
-def _neighbourhoods(points: np.ndarray) -> np.ndarray:
+def _neighbourhoods(points: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Label the points, alike where they are nearly the same."""
-    distinct, places = np.unique(points, axis=0, return_inverse=True)
+    _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
+    distinct = points[first]
     typical = np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))
-    near = KDTree(distinct).query(distinct, _N_NEIGHBOURS, distance_upper_bound=_NEAR * typical)[1]
+    near = KDTree(distinct, balanced_tree=False).query(distinct, _N_NEIGHBOURS, distance_upper_bound=_NEAR * typical)[1]
     own, rank = np.nonzero(near < len(distinct))
     links = sparse.coo_array((np.ones(len(own)), (own, near[own, rank])), shape=(len(distinct),) * 2)
-    return connected_components(links, directed=False)[1][places.ravel()]
+    return connected_components(links, directed=False)[1][places]
 
 
 def _copies(halves: list[np.ndarray], targets: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -86,19 +88,20 @@ def repeated_rows(executor: Executor, data: Dataset, order: np.ndarray) -> np.nd
     A copy may have been rounded, to float32 or to six decimals or digits. Columns that are passed over do not count.
     """
     source, table = data.source, measure(executor, data.source, names=data.schema.names)
-    n_rows, n_columns = source.shape
+    n_rows = source.shape[0]
     # A column counts by its spread, or less if rounding can change it by more than a small part of that.
     rounding = _ROUNDING + _RELATIVE_ROUNDING * np.abs(table.mean)
     factors = 1 / np.fmax(table.scale, 10 * rounding / _NEAR)
     factors[list(data.schema.passed_over)] = 0
-    tasks = [[(source.piece(r, c), pick(factors, c), c.start) for c in spans(n_columns)] for r in spans(n_rows)]
+    slabs = slabs_of(source, n_vectors=2 + 2 * _N_DIRECTIONS)
+    tasks = [[(source.piece(r, c), pick(factors, c), c.start) for c in slabs.columns] for r in slabs.rows]
     runs = list(executor.reduce("find repeated rows", _describe, tasks))
     hashes, points = np.vstack([run.hashes for run in runs])[order], np.vstack([run.points for run in runs])[order]
 
     units = order if data.groups is None else numbered(data.groups)[order]
     targets = data.target.values.reshape(n_rows, -1)[order]
     exact = _copies(list(hashes.T), targets, units)
-    rounded = _copies([_neighbourhoods(half) for half in np.hsplit(points, 2)], targets, units)
+    rounded = _copies(list(map(_neighbourhoods, np.hsplit(points, 2), hashes.T)), targets, units)
     repeated = np.zeros(n_rows, bool)
     repeated[order] = (exact | rounded) & (hashes != 0).all(axis=1)  # a blank half is no evidence
     return repeated

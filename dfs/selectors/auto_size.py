@@ -14,7 +14,7 @@ from dfs.scoring.folds import Split, make_folds, refuse_missing_groups, subsampl
 from dfs.scoring.learners import Cox, LinearOrGaussian
 from dfs.scoring.metrics import BY_NAME, Metric
 from dfs.scoring.predictions import Predictions
-from dfs.scoring.rankings import Ranker, rank_each
+from dfs.scoring.rankings import Fold, Ranker, rank_each
 from dfs.scoring.repeats import repeated_rows
 from dfs.scoring.scorer import CROSSED_VARIANCE, Scorer, beats
 
@@ -47,7 +47,7 @@ def choose_size(ranker: Ranker, executor: Executor, data: Dataset, seed: int) ->
     ]
     learner = Cox() if isinstance(target, Survival) else LinearOrGaussian()
     data, grid = held_whole_if_small(executor, data), size_grid(n_features, _STEPS)
-    selections = list(rank_each(ranker, executor, data, [fold.train for fold in folds], grid[-1]))
+    selections = list(rank_each(ranker, executor, data, [Fold(fold.train, grid[-1]) for fold in folds]))
     sizes = selections[0].usable(grid)
     if data.covariates is not None and not selections[0].n_included:
         sizes.insert(0, 0)

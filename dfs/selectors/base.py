@@ -325,17 +325,18 @@ class Selector(SelectorMixin, EngineEstimator):
         """Whether a fit must run in the user's process: only that saves checkpoints."""
         return self.checkpoint is not None
 
-    def rank_fold(self, executor: Executor, data: Dataset, depth: int) -> Selection:
+    def rank_fold(self, executor: Executor, data: Dataset, depth: int, n_described: int = 0) -> Selection:
         """Fit a copy as part of a larger run, and return at least its ``depth`` best columns."""
         # A greedy search goes only as deep as it is asked to.
-        fitted = clone(self).set_params(n_features_to_select=depth).fit_on(executor, data)
+        fitted = clone(self).set_params(n_features_to_select=depth).fit_on(executor, data, n_described or None)
+        summary = fitted.summary(n_described).head(n_described).copy() if n_described else None
         full, depth = fitted._full, fitted._size
         own_size = None if full.own_size is None else fitted.set_params(n_features_to_select=None)._size
         depth = max(depth, own_size or 0)
         best = np.flatnonzero(full.ranks <= full.count_columns(depth))
         n_included = full.count_features(int((fitted._status == Status.INCLUDED).sum()))
         ends = None if full.ends is None else full.ends[:depth]
-        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included, ends)
+        return Selection(best[np.argsort(full.ranks[best])], own_size, n_included, ends, summary)
 
     def _seed(self) -> int:
         if self.random_state is None and self.checkpoint is not None:
