@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import dfs
 from dfs.cli import main
-from tests.problems import planted
+from tests.problems import planted, survival
 
 QUICK = "--method f-test --sizes 1,3 --folds 3"
 
@@ -61,6 +61,9 @@ def test_a_store_with_dev_and_test_files(frame, tmp_path):
         ("--target label --json 'my table.csv/results.json'", "Cannot write"),
         ("--target label --json a --report ./a", "same file"),
         ("--target label --sizes 1,x", "whole numbers"),
+        ("--target label --predict other.csv", "go together"),
+        ("--target label --predict kept -o kept", "is an input"),
+        ("--target label --groups clip --no-groups", "contradict"),
         ("--target label --set depth=2 --report kept", "'depth'"),
         ("--rank-by score --report kept", "--target"),
         ("--target label --metric rmse --report kept", "'uar'"),
@@ -72,3 +75,48 @@ def test_a_mistake_gives_one_message_and_spoils_no_output(frame, tmp_path, argum
     assert done.exit_code != 0
     assert message in done.stderr
     assert (tmp_path / "kept").read_text() == "earlier"
+
+
+def test_predictions_are_written_for_a_file_without_labels(frame, tmp_path):
+    frame = frame[::2].drop(columns=["score", "clip"]).replace({"label": {"high": "=high"}})
+    frame[:30].to_csv("train.csv", index=False)
+    names = [f"@clip{i}" for i in range(10)]
+    frame[30:].drop(columns="label").iloc[:, ::-1].assign(name=names).to_csv("later.csv", index=False)
+    done = run(f"train.csv --target label {QUICK} --metric auc --predict later.csv -o out.tsv --jobs 1 --memory 1GB")
+    assert done.exit_code == 0, done.output
+    found = pd.read_csv("out.tsv", sep="\t")
+    model = dfs.evaluate(frame[:30], "label", metric="auc", methods="f-test", sizes=[1, 3], cv=3).model
+    assert list(found["id"]) == [f"'{name}" for name in names]
+    assert list(found["predicted"]) == [each.replace("=", "'=") for each in model.predict(frame[30:])]
+    np.testing.assert_allclose(found[["score_=high", "score_low"]], model.predict_proba(frame[30:]), atol=1e-5)
+
+
+def test_predictions_are_pooled_as_the_scores_were(frame):
+    frame.drop(columns=["label", "score"]).to_csv("later.csv", index=False)
+    done = run(f"'my table.csv' --target score --drop label --pool clip {QUICK} --predict later.csv -o out.csv")
+    assert done.exit_code == 0, done.output
+    found = pd.read_csv("out.csv", index_col="recording")["predicted"]
+    assert np.std(found - frame.groupby("clip")["score"].first()) < 0.5
+    assert len(found) == 40
+
+
+def test_survival_with_a_covariate_in_time_order_and_a_test_file(frame, tmp_path):
+    X, y, _ = survival(200, 6)
+    frame = pd.DataFrame(X).add_prefix("f").assign(days=y["time"], died=1 * y["event"], site=["a", "b"] * 100)
+    frame = frame.assign(seen=(np.datetime64("2020-01-01") + np.arange(200)).astype(str), w=1 + np.arange(200) % 2)
+    frame[:150].to_csv("train.csv", index=False)
+    frame[150:].to_csv("test.csv", index=False)
+    roles = "--target days --event died --covariate site --order seen --weights w"
+    done = run(f"train.csv --test test.csv {roles} {QUICK} --report a.html --predict test.csv -o out.csv")
+    assert "Expect C-index 0." in done.stdout, done.output
+    assert "in time order" in done.stdout
+    assert "covariates alone" in done.stdout
+    assert "train.csv" in (page := (tmp_path / "a.html").read_text(encoding="utf-8"))
+    assert "target <code>days</code>" in page
+    assert len(pd.read_csv("out.csv")) == 50
+
+
+def test_no_groups_splits_by_rows(frame):
+    options = f"'my table.csv' --target label --drop score {QUICK} --no-baselines"
+    assert "with a new clip" in run(options).stdout
+    assert "on new rows.\n" in run(f"{options} --no-groups").stdout

@@ -10,11 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sksurv.nonparametric import kaplan_meier_estimator
 
 import dfs
 from dfs.evaluation import plots
-from tests.problems import planted
+from dfs.evaluation.report import render
+from tests.problems import planted, survival
 
+SECTIONS = ["curves", "features", "evidence", "predictions", "groups", "descriptors", "assumptions", "settings"]
 MARKUP = "<script>document.title='run'</script>$\\frac$"
 
 
@@ -25,7 +29,9 @@ def result():
     names[relevant[0]] = f"{MARKUP}_sma_<img src=x>"
     methods = {"_<b>$mine^$": dfs.SLCCASelector(storage_options={"secret": "hunter2"})}
     labels = np.array(["$a_$", "<img src=y>", "怒り"])[y]
-    return dfs.evaluate(pd.DataFrame(X, columns=names), labels, methods=methods, sizes=[1, 3, 6], cv=3)
+    described = {"<img src=t>": labels, "<img src=g>": [f"<img src={i % 6}>" for i in range(90)], "<img src=c>": "same"}
+    frame = pd.DataFrame(X, columns=names).assign(**described)
+    return dfs.evaluate(frame, "<img src=t>", groups="<img src=g>", methods=methods, sizes=[1, 3, 6], cv=3)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +43,7 @@ def page(result, tmp_path_factory):
 
 def test_the_page_is_self_contained_and_in_order(result, page):
     html = page.read_text(encoding="utf-8")
-    assert re.findall(r'<section id="(\w+)"', html) == ["curves", "features", "predictions", "descriptors", "settings"]
+    assert re.findall(r'<section id="(\w+)"', html) == SECTIONS
     assert html.index(f"{result.score.value:.1%}") < html.index("<section")
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:href|src)="([^"]*)', html))
     assert "hunter2" not in html + json.dumps(result.to_dict())
@@ -52,9 +58,9 @@ def test_chromium_shows_names_as_text(result, page, tmp_path):
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
     assert f"<title>Keep {result.size} features" in dom
-    assert dom.count("<svg") == 3
+    assert dom.count("<svg") == 4
     assert not re.search("<(script|img)", dom)
-    assert MARKUP in unescape(dom)
+    assert all(text in unescape(dom) for text in (MARKUP, "<img src=t>", "<img src=g>", "<img src=5>", "<img src=c>"))
 
 
 def test_json_and_pickle_hold_the_figures(result, tmp_path):
@@ -84,3 +90,36 @@ def test_a_regression_without_opensmile_names_gets_a_scatter_and_no_map(tmp_path
     assert sorted(map(tuple, points.tolist())) == sorted(result.predictions().itertuples(index=False))
     with pytest.raises(dfs.DfsError, match="no openSMILE names"):
         plots.plot_descriptors(result)
+
+
+def test_the_evidence_is_the_selectors_summary_of_the_training_rows():
+    X, y, _ = planted(120, 8)
+    result = dfs.evaluate(X[:80], y[:80], test=(X[80:], y[80:]), methods="f-test", sizes=[3], cv=2, baselines=False)
+    expected = dfs.FTestSelector().fit(X[:80], y[:80]).summary().drop(columns="selected")
+    pd.testing.assert_frame_equal(result.evidence, expected)
+    dots = plots.plot_evidence(result, Figure().subplots()).lines[0]
+    np.testing.assert_allclose(dots.get_ydata(), -np.log10(expected["q_value"]))
+
+
+def test_two_classes_get_curves_whose_areas_are_the_metrics():
+    X, y, _ = planted(90, 6, classes=2, noise=2)
+    result = dfs.evaluate(X, y, methods="f-test", sizes=[3], cv=3)
+    scores = result.predictions()["score_1"]
+    roc, precision = (
+        plot(result, Figure().subplots()).lines[0] for plot in (plots.plot_roc, plots.plot_precision_recall)
+    )
+    assert np.trapezoid(roc.get_ydata(), roc.get_xdata()) == pytest.approx(roc_auc_score(y, scores))
+    assert np.diff(precision.get_xdata()) @ precision.get_ydata()[1:] == pytest.approx(
+        average_precision_score(y, scores)
+    )
+    assert 'aria-label="ROC curve"' in render(result)
+
+
+def test_survival_gets_kaplan_meier_curves_by_risk():
+    X, y, _ = survival(90, 6)
+    result = dfs.evaluate(X, y, covariates=X[:, 0] ** 2, methods="f-test", sizes=[3], cv=3)
+    riskiest = result.predictions().nlargest(30, "predicted")
+    times, expected = kaplan_meier_estimator(riskiest["event"], riskiest["time"])
+    drawn = plots.plot_predictions(result, ax=Figure().subplots()).lines[2].get_xydata()[1:]
+    np.testing.assert_allclose(drawn, np.column_stack([times, expected]), atol=1e-12)
+    assert "Kaplan-Meier" in render(result)
