@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Ridge
+from sklearn.preprocessing import scale
 
 from dfs.numerics.clipping import apply_clipping, fit_clipping
 from dfs.selectors.random_cca import kernel as kernel_cca
@@ -33,36 +33,53 @@ def test_saliency_is_the_derivative_of_the_fit_by_each_columns_width(n_forced):
     np.testing.assert_allclose(saliency, slopes * 6 * (rows.w @ np.square(rows.Q).sum(axis=1)), rtol=1e-5)
 
 
-def test_nonlinearity_is_the_gap_between_two_leave_one_out_errors():
-    Z, rows = tile(n=90, m=3)
-    mean_distance, errors = 2 * np.average(np.square(Z).sum(axis=1), weights=rows.w), []
-    for K in (2 * Z @ Z.T / mean_distance, np.exp(-cdist(Z, Z, "sqeuclidean") / mean_distance)):
+@pytest.mark.parametrize("rivals", [[2], [0, 3]])
+def test_nonlinear_gain_is_the_gap_to_the_rivals_best_leave_one_out_error(rivals):
+    Z, rows = tile(n=90, m=4)
+
+    def errors(columns, is_linear):
+        X = Z[:, columns]
+        mean_distance = 2 * np.average(np.square(X).sum(axis=1), weights=rows.w)
+        K = 2 * X @ X.T / mean_distance if is_linear else np.exp(-cdist(X, X, "sqeuclidean") / mean_distance)
         misses = []
-        for i, rest in enumerate(~np.eye(len(Z), dtype=bool)):
+        for i, rest in enumerate(~np.eye(len(X), dtype=bool)):
             model = KernelRidge(0.3, kernel="precomputed").fit(K[rest][:, rest], rows.Q[rest], rows.w[rest])
             misses.append(np.square(model.predict(K[[i]][:, rest]) - rows.Q[i]).sum())
-        errors.append(misses * rows.w / rows.w.mean())
-    gap = np.mean(errors[0] - errors[1]) - 1.5 * np.std(errors[0] - errors[1]) / np.sqrt(len(Z))
-    explained = np.average(np.square(rows.Q).sum(axis=1), weights=rows.w) - np.mean(errors[0])
-    assert gap > 0
-    assert kernel_cca.nonlinearity(Z, rows) == pytest.approx(gap / explained, rel=1e-5)
+        return misses * rows.w / rows.w.mean()
+
+    gaps = min(errors(rivals, True), errors(rivals, False), key=sum) - errors([0, 1, 2], False)
+    sure = gaps.mean() - 1.5 * gaps.std() / np.sqrt(len(Z))
+    assert sure > 0
+    assert kernel_cca.nonlinear_gain(Z, rows, np.arange(3), np.array(rivals)) == pytest.approx(sure, rel=1e-5)
+    assert kernel_cca.nonlinear_gain(Z, rows, np.array(rivals), np.arange(3)) == 0
+
+
+def test_curved_columns_are_neither_straight_nor_merely_skewed():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal((2000, 4)), rng.exponential(size=2000), rng.random((2000, 200)) < 0.01])
+    y = np.abs(X[:, 1]) + X[:, 3] ** 2 + X[:, [0, 4, 5]] @ [1, 1, 5] + rng.standard_normal(2000)
+    rows = Rows(scale(y)[:, None], np.empty((2000, 0)), np.ones(2000))
+    assert kernel_cca.curved_columns(scale(X), rows, 205).tolist() == [3, 1]
+
+
+def test_only_rows_that_agree_in_every_column_and_target_are_merged():
+    Z = np.eye(400, dtype=np.float32)[np.r_[:400, 200, 200, 7]]
+    Z[400, 0] = -0.0
+    rows = Rows(np.r_[np.zeros(402), 1][:, None], np.empty((403, 0)), np.ones(403))
+    merged = kernel_cca.merge_repeated_rows(Z, rows)
+    np.testing.assert_array_equal(merged.Z, Z[np.r_[:400, 7]])
+    np.testing.assert_allclose(merged.rows.w / merged.rows.w[0], np.where(np.arange(401) == 200, 3, 1), rtol=1e-6)
 
 
 def correlations(Z):
     """Z'Z / n, in a form that uses every part of the class."""
-    scale, extra = np.linspace(1, 2, Z.shape[1]), np.random.default_rng(0).standard_normal((Z.shape[1], 2))
-    products = (Z.T @ Z / len(Z) + extra @ extra.T) / np.outer(scale, scale)
-    return stepwise.Correlations(np.tril(products), scale, extra, extra.T)
+    units, extra = np.linspace(1, 2, Z.shape[1]), np.random.default_rng(0).standard_normal((Z.shape[1], 2))
+    products = (Z.T @ Z / len(Z) + extra @ extra.T) / np.outer(units, units)
+    return stepwise.Correlations(np.tril(products), units, extra, extra.T)
 
 
-def test_smoothing_replaces_the_targets_by_a_ridge_fit():
-    Z, rows = tile()
-    fitted = Ridge(0.2 * len(Z), fit_intercept=False).fit(Z[:, [4, 1, 2]], rows.Q).predict(Z[:, [4, 1, 2]])
-    smoothed = stepwise.smoothed_cross(correlations(Z), Z.T @ rows.Q / len(Z), np.array([4, 1, 2]), 0.2)
-    np.testing.assert_allclose(smoothed, Z.T @ fitted / len(Z))
-
-
-def test_stepwise_order_matches_refitting_every_subset(monkeypatch):
+@pytest.mark.parametrize("n_revised", [0, 4, 99])
+def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised):
     monkeypatch.setattr(stepwise, "_STEPS", 6)
     rng = np.random.default_rng(1)
     Z = rng.standard_normal((50, 12)) + rng.standard_normal((50, 1))
@@ -79,11 +96,12 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch):
     chosen, removed = [], []
     for _ in range(6):
         chosen.append(max(set(range(12)) - set(chosen), key=lambda j: merit(j, chosen)))
+    chosen, later = chosen[:n_revised], chosen[n_revised:]
     while chosen:
         removed.append(min(chosen, key=lambda j: merit(j, chosen)))
         chosen.remove(removed[-1])
-    order = stepwise.stepwise_order(correlations(Z), cross, 0.2, weight, bonus)
-    assert order[:6].tolist() == removed[::-1]
+    order = stepwise.stepwise_order(correlations(Z), cross, 0.2, weight, bonus, n_revised)
+    assert order[:6].tolist() == removed[::-1] + later
     assert sorted(order) == list(range(12))
 
 

@@ -106,7 +106,7 @@ def test_the_finalists_have_the_partial_correlations(form):
     y, weights = C @ rng.random(31) + rng.random(9000) + X[:, 0] / 4, rng.uniform(1, 3, 9000)
     known = known_rows(open_dataset(X, y, covariates=covariates, sample_weight=weights), np.empty((9000, 0)))
     with open_executor() as executor:
-        finalists = sum_finalists(executor, measure(executor, ArraySource(form(X)), weights), known, None, rng)
+        finalists = sum_finalists(executor, measure(executor, ArraySource(form(X)), weights), known, None, None, rng)
 
     root = np.sqrt(weights)[:, None]
     left = np.column_stack([X, y]) * root

@@ -2,59 +2,70 @@
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import reduce
 from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dfs.engine.executor import Executor, Handle
-from dfs.selectors.random_cca import kernel, stepwise
+from dfs.engine.executor import Executor, Handle, add
+from dfs.numerics.geometry import Shape, spans
+from dfs.selectors.random_cca import kernel, models, stepwise
 from dfs.selectors.random_cca import plan as planning
 from dfs.selectors.random_cca.kernel import Kernel, Saliency
+from dfs.selectors.random_cca.models import Counts
 from dfs.selectors.random_cca.rounds import Elimination
 from dfs.selectors.random_cca.sums import Finalists
 
-_KERNELS = (Kernel(sharpness=0.5, ridge=0.3, share=1), Kernel(sharpness=5, ridge=0.3, share=2))
-_RIDGE_ROWS = 40  # the linear steps' ridge, in rows' worth of evidence
-_PRIOR_PLACES, _PRIOR_POWER = 5, 0.7  # the kernel ranking's prior halves over this many places
-_SMOOTHING_COLUMNS, _SMOOTHING_RIDGE = 400, 0.3
-_AMPLE_ROWS = 2000  # beyond this, the linear gains are sure enough to need neither prior nor smoothing
-_LEADERS, _BONUS = 12, 0.03
+_KERNELS = (Kernel(sharpness=0.5, ridge=kernel.RIDGE, share=1), Kernel(sharpness=5, ridge=kernel.RIDGE, share=2))
+_PRIOR_PLACES = 5  # the kernel order's prior halves over this many places
+_MOST_BANDS = 4  # of rows, on which the leaders' saliencies are taken once more
+_SPARED_ABOVE = 4 * models.LEADERS  # among more columns than this, a kernel does not see one column's curve
+
+
+class Survey(NamedTuple):
+    """What the rounds need to know of the sample."""
+
+    n_rows: int
+    curved: np.ndarray  # the columns that they spare
 
 
 def order_finalists(
     executor: Executor,
     plan: planning.Plan,
     finalists: Handle,
-    n_rows: int,
+    shape: Shape,
     carried: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return the columns of the held `Finalists` of a table of ``n_rows``, best first."""
-    share = min(1.0, planning.SAMPLE_ROWS / n_rows)
-    n_sampled = int(next(executor.map("count rows", _count_rows, [(finalists,)])))
+    """Return the columns of the held `Finalists` of a table of that ``shape``, best first."""
+    n_rows, n_columns = shape
+    survey = next(executor.map("survey the sample", _survey, [(finalists, n_columns)]))
+    counts = Counts(n_rows, survey.n_rows * max(1, n_rows / planning.SAMPLE_ROWS), n_columns)
 
     rounds = Elimination(carried)
-    _refine(executor.map, finalists, n_sampled, rounds, rng, plan.refining)
-    return next(executor.map("order the leaders", _finish, [(finalists, rounds, rng, plan.closing, n_sampled / share)]))
+    _refine(executor.map, finalists, survey, rounds, rng, plan.refining)
+    return next(executor.map("order the leaders", _finish, [(finalists, survey, rounds, rng, plan.closing, counts)]))
 
 
-def _count_rows(finalists: Finalists) -> np.ndarray:
-    return np.array(len(finalists.Z))
+def _survey(finalists: Finalists, n_columns: int) -> Survey:
+    some = slice(None, None, len(spans(len(finalists.Z))))
+    curved = kernel.curved_columns(finalists.Z[some], finalists.rows.take(some), n_columns)
+    return Survey(len(finalists.Z), curved[: models.LEADERS])
 
 
 def _refine(
     run: Callable[..., Iterator[Any]],
     finalists: Handle,
-    n_rows: int,
+    survey: Survey,
     rounds: Elimination,
     rng: np.random.Generator,
     steps: list[planning.Refining],
 ) -> None:
     """Eliminate finalists, round by round. ``run`` is an executor's `map`, or acts as one."""
-    width = planning.refining_width(n_rows)
+    width = planning.refining_width(survey.n_rows)
     for count, keeps, most_rows in steps:
-        drawn = np.sort(rng.permutation(n_rows)[:most_rows])
+        drawn = np.sort(rng.permutation(survey.n_rows)[:most_rows])
         bands = planning.deal(rng, len(drawn), planning.TILE_ROWS)
         shares = [(band, part) for band in bands for part in planning.deal(rng, count, planning.TILE_COLUMNS)]
         tasks = [
@@ -65,7 +76,8 @@ def _refine(
         for (_, part), (loadings, remainder) in zip(shares, results, strict=True):
             linear[part] += loadings
             rest[part] += remainder
-        rounds.cut(Saliency(linear, rest).pooled(len(bands)), keeps)
+        spared = survey.curved if keeps > _SPARED_ABOVE else survey.curved[:0]
+        rounds.cut(Saliency(linear, rest).pooled(len(bands)), keeps, spared)
 
 
 def _band(finalists: Finalists, rows: np.ndarray, columns: np.ndarray, tiles: list[np.ndarray]) -> Saliency:
@@ -75,22 +87,52 @@ def _band(finalists: Finalists, rows: np.ndarray, columns: np.ndarray, tiles: li
 
 
 def _finish(
-    finalists: Finalists, rounds: Elimination, rng: np.random.Generator, steps: list[planning.Refining], n_rows: float
+    finalists: Finalists,
+    survey: Survey,
+    rounds: Elimination,
+    rng: np.random.Generator,
+    steps: list[planning.Refining],
+    counts: Counts,
 ) -> np.ndarray:
     rounds, rng = deepcopy((rounds, rng))  # a task that is run again must find its arguments as they were
-    _refine(lambda _, function, tasks: starmap(function, tasks), finalists, len(finalists.Z), rounds, rng, steps)
-    tile = rng.permutation(len(finalists.Z))[: planning.TILE_ROWS]
-    return _linear_steps(finalists, np.concatenate(rounds.dropped), tile, n_rows)
+    _refine(lambda _, function, tasks: starmap(function, tasks), finalists, survey, rounds, rng, steps)
+    drawn = rng.permutation(survey.n_rows)[: _MOST_BANDS * planning.TILE_ROWS]
+    bands = np.array_split(drawn, -(-len(drawn) // planning.TILE_ROWS))
+    return _linear_steps(finalists, np.concatenate(rounds.dropped), bands, counts)
 
 
-def _linear_steps(finalists: Finalists, order: np.ndarray, tile: np.ndarray, n_rows: float) -> np.ndarray:
-    Z, rows, gram, cross, target_gram = finalists
-    shrinkage = 1 / (1 + (n_rows / _AMPLE_ROWS) ** 2)
-    prior = _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
-    best = order[:_SMOOTHING_COLUMNS]
-    smoothed = stepwise.smoothed_cross(gram, cross, best, max(_SMOOTHING_RIDGE * len(best) / n_rows, 1e-3))
-    nonlinearity = kernel.nonlinearity(Z[np.ix_(tile, order[:_LEADERS])], rows.take(tile))
-    bonus = _BONUS * nonlinearity * prior / rows.Q.shape[1]  # one column gains at most one target's share
-    ridge, weight = max(min(_RIDGE_ROWS, len(order)) / n_rows, 1e-4), prior ** (_PRIOR_POWER * shrinkage)
-    order = stepwise.stepwise_order(gram, shrinkage * smoothed + (1 - shrinkage) * cross, ridge, weight, bonus)
-    return stepwise.exact_first(order, gram, cross, target_gram)
+def _linear_steps(finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], counts: Counts) -> np.ndarray:
+    n_behind = models.rows_behind(finalists.Z, finalists.rows.w, counts.rows)
+    sparse = models.fit_sparse(finalists, models.support(n_behind, counts.rows, 0), counts)
+    noise, reliance = models.weigh(sparse, models.fit_dense(finalists, counts))
+
+    support = models.support(n_behind, counts.rows, reliance)
+    cross, weight = finalists.cross, support
+    if reliance:
+        smooth = models.smoothed(finalists, counts, noise)
+        cross = reliance * smooth.cross + (1 - reliance) * cross
+        weight = support * _prior(by_kernels) ** (reliance * smooth.unsettled / (1 + noise))
+    bonus = support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands)
+    ridge = models.step_ridge(len(cross), noise, counts)
+    order = stepwise.stepwise_order(finalists.gram, cross, ridge, weight, bonus, 2 * sparse.size)
+    return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)
+
+
+def _prior(order: np.ndarray) -> np.ndarray:
+    return _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
+
+
+def _nonlinear_gains(
+    finalists: Finalists, by_kernels: np.ndarray, rivals: np.ndarray, bands: list[np.ndarray]
+) -> np.ndarray:
+    """Return each column's part of what the kernels' leaders surely explain beyond their ``rivals``."""
+    leaders, judged, rows = by_kernels[: models.LEADERS], by_kernels[: 2 * models.LEADERS], finalists.rows
+    total = kernel.nonlinear_gain(finalists.Z[bands[0]], rows.take(bands[0]), leaders, rivals)
+    if not total:
+        return np.zeros(len(by_kernels))
+    # Saliency tells the leaders that matter from those that do not, but misses those that stand in for each other.
+    summed = reduce(add, (_band(finalists, band, judged, [np.arange(len(judged))]) for band in bands))
+    saliency, parts = np.maximum(summed.pooled(len(bands)), 0), _prior(by_kernels)
+    parts /= parts[leaders].sum()
+    parts[judged] += saliency / max(saliency.sum(), 1e-30)
+    return total * parts / rows.Q.shape[1]  # one column gains at most one target's share

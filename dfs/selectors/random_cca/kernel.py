@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dfs.numerics import blas
+from dfs.numerics.geometry import best_first
 
+RIDGE = 0.3  # of the finalists' kernels
 _MARGIN = 1.5  # standard errors
 
 
@@ -30,6 +32,13 @@ class Rows(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(self.Q[rows], self.F[rows], self.w[rows])
+
+
+class Sample(NamedTuple):
+    """Standardised columns, in some rows."""
+
+    Z: np.ndarray
+    rows: Rows
 
 
 class Saliency(NamedTuple):
@@ -110,26 +119,43 @@ def band_saliency(Z: np.ndarray, rows: Rows, kernels: Sequence[Kernel], tiles: S
     return Saliency(linear, rest)
 
 
-def nonlinearity(Z: np.ndarray, rows: Rows) -> float:
-    """Return what a Gaussian kernel surely explains beyond a linear one, relative to the latter, by leave-one-out."""
+def curved_columns(Z: np.ndarray, rows: Rows, n_tests: int) -> np.ndarray:
+    """Return the columns whose square tells more of a target than they do, and more than chance would, best first."""
+    share = rows.w / rows.w.sum()
+    Q, U = _centred(rows.Q, rows.w) * share[:, None], np.square(Z)
+    U -= share @ U
+    U -= Z * (share @ (U * Z))  # what the column itself does not say of its square
+    curved, linear = np.square(U.T @ Q), np.square(Z.T @ Q)
+    np.square(U, out=U)
+    is_mainly_curved = curved.sum(axis=1) > np.maximum(share @ U, 1e-3) * linear.sum(axis=1) + 1e-9
+    # Each product's variance is taken from its own terms, since those of a skewed column are far from normal.
+    scores = is_mainly_curved * (curved / np.maximum(U.T @ np.square(Q), 1e-30)).max(axis=1)
+    return best_first(scores)[: np.count_nonzero(scores > 2 * np.log(n_tests * Q.shape[1]))]
+
+
+def nonlinear_gain(Z: np.ndarray, rows: Rows, leaders: np.ndarray, rivals: np.ndarray) -> float:
+    """Return the variance that a Gaussian kernel on ``leaders`` surely explains beyond any fit on ``rivals``."""
+    ours = _leave_one_out(Z[:, leaders], rows, is_linear=False)
+    theirs = min((_leave_one_out(Z[:, rivals], rows, is_linear=kind) for kind in (True, False)), key=np.sum)
+    gains = theirs - ours
+    return float(max(gains.sum() - _MARGIN * gains.std() * len(Z) ** 0.5, 0))
+
+
+def _leave_one_out(Z: np.ndarray, rows: Rows, *, is_linear: bool) -> np.ndarray:
+    """Return each row's part of the mean squared error of a kernel ridge fit on the other rows."""
     Z, w = np.hstack([Z, rows.F]), rows.w
-    Q, share = _centred(rows.Q, w), w / w.sum()
     S, scale = _exponents(Z, w)
-    errors = []
-    for K in (scale * (Z @ Z.T), _gaussian(S, 1)):
-        root = np.tril(blas.invert_triangle(_factor(K, 0.3, w)))
-        residuals = root.T @ (root @ Q) / np.square(root).sum(axis=0)[:, None]
-        errors.append(share * np.square(residuals).sum(axis=1))
-    gains = errors[0] - errors[1]
-    sure_gain = gains.sum() - _MARGIN * gains.std() * len(Z) ** 0.5
-    return float(max(sure_gain, 0) / max(share @ np.square(Q).sum(axis=1) - errors[0].sum(), 0.02))
+    K = scale * (Z @ Z.T) if is_linear else _gaussian(S, 1)
+    root = np.tril(blas.invert_triangle(_factor(K, RIDGE, w)))
+    residuals = root.T @ (root @ _centred(rows.Q, w)) / np.square(root).sum(axis=0)[:, None]
+    return w / w.sum() * np.square(residuals).sum(axis=1)
 
 
-def merge_repeated_rows(Z: np.ndarray, rows: Rows) -> tuple[np.ndarray, Rows]:
+def merge_repeated_rows(Z: np.ndarray, rows: Rows) -> Sample:
     """Make one row, of their joint weight, of identical rows: a row's twin would give its target away."""
-    keys = [Z[:, :64], Z[:, -64:], np.abs(Z).sum(axis=1, keepdims=True), np.maximum(Z, 0).sum(axis=1, keepdims=True)]
-    key = np.ascontiguousarray(np.hstack([*keys, rows.Q, rows.F]))
-    _, first, group = np.unique(key.view(f"V{key[0].nbytes}").ravel(), return_index=True, return_inverse=True)
-    kept = np.sort(first)
-    weights = np.bincount(first[group], rows.w)[kept]
-    return Z[kept], rows.take(kept)._replace(w=(weights / weights.mean()).astype(np.float32))
+    known, seen = np.hstack([rows.Q, rows.F]), dict[bytes, int]()
+    # Adding 0 gives -0.0 the bytes of 0.0.
+    first = [seen.setdefault((Z[i] + 0).tobytes() + (known[i] + 0).tobytes(), i) for i in range(len(Z))]
+    kept = np.unique(first)
+    weights = np.bincount(first, rows.w)[kept]
+    return Sample(Z[kept], rows.take(kept)._replace(w=(weights / weights.mean()).astype(np.float32)))

@@ -168,6 +168,21 @@ def pilot_columns(columns: np.ndarray) -> np.ndarray:
     return columns[(starts[:, None] + np.arange(STRIP)).ravel()[::count]]
 
 
+def unscreened_columns(n_columns: int, n_survivors: int) -> np.ndarray:
+    """Return a mask of the columns that survive the first round whatever their evidence, to show the targets' noise."""
+    count = FINALISTS if n_survivors == n_columns else n_survivors // 8
+    return np.isin(np.arange(n_columns), _evenly(count, n_columns))
+
+
+def unscreened_rows(n_rows: int) -> np.ndarray:
+    """Return the rows in which those columns are kept."""
+    return _evenly(min(n_rows, 2 * TILE_ROWS), n_rows)
+
+
+def _evenly(count: int, among: int) -> np.ndarray:
+    return np.arange(count) * among // count
+
+
 def count_pair_rows(n_rows: int) -> int:
     """Return the number of rows on which pairs are tried."""
     return n_rows // 4

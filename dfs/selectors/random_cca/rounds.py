@@ -107,12 +107,11 @@ class Elimination:
         self.carried = carried  # the survivors' scores so far
         self.dropped: list[np.ndarray] = []  # best first
 
-    def cut(self, saliency: np.ndarray, keep: int) -> np.ndarray:
-        """Keep the best survivors by this round's and the earlier rounds' saliency. Return their former places."""
+    def cut(self, saliency: np.ndarray, keep: int, spared: np.ndarray) -> None:
+        """Keep the ``spared`` columns, and the best others by this round's and the earlier rounds' saliency."""
         now, before = (part / max(np.abs(part).mean(), 1e-300) for part in (saliency, self.carried))
         scores = now + _CARRY * before
-        order = best_first(scores)
+        order = best_first(np.where(np.isin(self.alive, spared), np.inf, scores))
         kept = np.sort(order[:keep])
         self.dropped.insert(0, self.alive[order[keep:]])
-        self.alive, self.carried = self.alive[kept], scores[kept]
-        return kept
+        self.alive, self.carried = self.alive[kept], np.maximum(scores[kept], scores[order[keep - 1]])

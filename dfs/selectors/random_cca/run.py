@@ -22,9 +22,9 @@ def rank_columns(job: Job, plan: Plan) -> np.ndarray:
     if plan.screening:
         screened = screen(executor, plan.screening, table, _evidence(job, known), known, rng)
     else:
-        screened = Screened(table, np.arange(n_columns), np.zeros(n_columns), None, np.arange(0))
-    finalists = sum_finalists(executor, screened.table, known, screened.rule, rng)
-    order = order_finalists(executor, plan, finalists, n_rows, screened.carried, rng)
+        screened = Screened(table, np.arange(n_columns), np.zeros(n_columns), None, np.arange(0), None)
+    finalists = sum_finalists(executor, screened.table, known, screened.rule, screened.unscreened, rng)
+    order = order_finalists(executor, plan, finalists, table.shape, screened.carried, rng)
     return np.concatenate([screened.finalists[order], screened.dropped])
 
 

@@ -15,7 +15,7 @@ from dfs.numerics.geometry import SLAB, STRIP, as_slice, batches, best_first, sp
 from dfs.numerics.trends import Evidence
 from dfs.selectors.random_cca import kernel
 from dfs.selectors.random_cca import plan as planning
-from dfs.selectors.random_cca.kernel import Kernel, Rows
+from dfs.selectors.random_cca.kernel import Kernel, Rows, Sample
 from dfs.selectors.random_cca.rounds import Cell, Known, cell_of
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=0.1, share=1),)
@@ -31,6 +31,7 @@ class Screened(NamedTuple):
     carried: np.ndarray  # their saliencies
     rule: Clipping | None  # for their sums, if those take several slabs
     dropped: np.ndarray  # best first
+    unscreened: Sample | None  # columns that were picked without regard to the targets
 
 
 class Judged(NamedTuple):
@@ -38,6 +39,7 @@ class Judged(NamedTuple):
 
     saliency: np.ndarray
     rule: Clipping
+    unscreened: Sample
 
 
 class Paired(NamedTuple):
@@ -59,12 +61,13 @@ def screen(
     places = _places(
         (evidence.linear, 1), (evidence.adjusted, 1), (evidence.curved, _MINOR_SHARE), (evidence.scatter, _MINOR_SHARE)
     )
-    order = best_first(-places)
+    is_unscreened = planning.unscreened_columns(len(places), plan.n_survivors)
+    order = best_first(np.where(is_unscreened, 0, -places))
     survivors, dropped = np.sort(order[: plan.n_survivors]), order[plan.n_survivors :]
     table = _survivors(executor, plan, table, survivors)
     sample, sampled = _sample(executor, table, known, rng)
 
-    saliency, rule = _kernel_round(executor, sample, sampled, rng)
+    saliency, rule, unscreened = _kernel_round(executor, sample, sampled, is_unscreened[survivors], rng)
     # The first round saw every row, so it counts for more where the kernels saw only some.
     rankings = [(saliency, 1), (-places[survivors], table.shape[0] / sample.shape[0] / 4)]
     nonlinear = _if_sure(evidence.curved[survivors], len(places))
@@ -86,6 +89,7 @@ def screen(
         saliency[kept],
         Clipping(*(vector[kept] for vector in rule)) if table.shape[0] > SLAB else None,
         np.concatenate([survivors[order[planning.FINALISTS :]], dropped]),
+        unscreened,
     )
 
 
@@ -120,17 +124,20 @@ def _sample(executor: Executor, table: Table, known: Known, rng: np.random.Gener
     return table.over(copy_blocks(executor, table.source, strips, spans(table.shape[1]))), known.take(rows)
 
 
-def _kernel_round(executor: Executor, table: Table, known: Known, rng: np.random.Generator) -> Judged:
+def _kernel_round(
+    executor: Executor, table: Table, known: Known, is_unscreened: np.ndarray, rng: np.random.Generator
+) -> Judged:
     parts = planning.column_slabs(rng, table.shape[1])
     seed = int(rng.integers(2**63))
-    tasks = [(cell_of(table.select(part), known), (seed, i)) for i, part in enumerate(parts)]
+    tasks = [(cell_of(table.select(part), known), is_unscreened[part], (seed, i)) for i, part in enumerate(parts)]
     results = list(executor.map(f"screen {table.shape[1]} columns", _judge_slab, tasks))
     back = np.argsort(np.concatenate(parts))
     saliency = np.concatenate([found.saliency for found in results])[back]
-    return Judged(saliency, Clipping(*np.hstack([found.rule for found in results])[:, back]))
+    unscreened = Sample(np.hstack([found.unscreened.Z for found in results]), results[0].unscreened.rows)
+    return Judged(saliency, Clipping(*np.hstack([found.rule for found in results])[:, back]), unscreened)
 
 
-def _judge_slab(cell: Cell, seed: tuple[int, ...]) -> Judged:
+def _judge_slab(cell: Cell, is_unscreened: np.ndarray, seed: tuple[int, ...]) -> Judged:
     """Cut a slab into random tiles, and pool their saliencies."""
     rng, (Z, rule) = np.random.default_rng(seed), cell.clipped()
     Q, F, w = cell.known.rows
@@ -144,7 +151,9 @@ def _judge_slab(cell: Cell, seed: tuple[int, ...]) -> Judged:
     )
     total = reduce(add, saliencies)
     # An irrelevant column's level depends on its slab, and over many rows would outweigh faint effects.
-    return Judged(total._replace(rest=total.rest - np.median(total.rest)).pooled(len(bands)), rule)
+    saliency = total._replace(rest=total.rest - np.median(total.rest)).pooled(len(bands))
+    some = planning.unscreened_rows(len(Z))
+    return Judged(saliency, rule, Sample(Z[some].compress(is_unscreened, axis=1), rows.take(some)))
 
 
 def _pair_round(executor: Executor, table: Table, known: Known, rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Order the leading columns by stepwise linear CCA on their correlations.
 
 ``gram`` is ``Z'Z / n`` and ``cross`` is ``Z'Q / n``. A column's merit is ``weight * gain + bonus``, where the gain is
-what it adds to a ridge fit, and weight and bonus come from its place in the kernel ranking.
+what it adds to a ridge fit.
 """
 
 from typing import NamedTuple
@@ -33,6 +33,14 @@ class Correlations(NamedTuple):
         products = np.where(columns <= columns[:, None], lower, lower.T)
         return products * np.outer(scale, scale) - self.left[columns] @ self.right[:, columns]
 
+    def lower(self) -> np.ndarray:
+        """Return all of them in float32. Only the lower triangle is right."""
+        scale = self.scale.astype(np.float32)
+        lower = self.products * scale
+        lower *= scale[:, None]
+        lower -= self.left.astype(np.float32) @ self.right.astype(np.float32)
+        return lower
+
     def times(self, V: np.ndarray) -> np.ndarray:
         scaled = self.scale[:, None] * V
         return self.scale[:, None] * blas.symmetric_times(self.products, scaled) - self.left @ (self.right @ V)
@@ -41,39 +49,51 @@ class Correlations(NamedTuple):
         return self.products.diagonal() * self.scale**2 - np.einsum("ij,ji->i", self.left, self.right)
 
 
-def smoothed_cross(gram: Correlations, cross: np.ndarray, columns: np.ndarray, ridge: float) -> np.ndarray:
-    """Return ``cross`` for the targets as a ridge fit on ``columns`` predicts them, which holds less noise to chase."""
-    weights = np.zeros_like(cross)
-    weights[columns] = blas.cholesky_solve(blas.cholesky(gram.among(columns), ridge), cross[columns])
-    return gram.times(weights)
+class GrowingFit:
+    """A ridge fit that takes one column at a time, through a Cholesky factor that grows by one row each."""
+
+    def __init__(self, gram: Correlations, cross: np.ndarray, ridge: float) -> None:
+        self.picks: list[int] = []
+        self.most_picks = min(_STEPS, len(cross))
+        self.is_free = np.ones(len(cross), bool)
+        self.variance = np.maximum(gram.diagonal(), 0) + ridge  # what the picks leave of each column, with the ridge
+        self._gram, self._ridge = gram, ridge
+        self._cross = cross.T.astype(np.float64, order="C")
+        self._factor = np.zeros((self.most_picks, len(cross)))
+
+    def gains(self) -> np.ndarray:
+        """Return the variance of the targets that each column would explain beyond the picks."""
+        return np.einsum("ij,ij->j", self._cross, self._cross) / self.variance
+
+    def best(self, merit: np.ndarray) -> int:
+        """Return the free column of the highest merit."""
+        return int(np.where(self.is_free, merit, -1).argmax())
+
+    def add(self, j: int) -> None:
+        earlier, pivot = self._factor[: len(self.picks)], self.variance[j] ** 0.5
+        self.is_free[j] = False
+        row = self.is_free * (self._gram.row(j) - earlier[:, j] @ earlier) / pivot
+        self._factor[len(self.picks)] = row
+        self._cross -= np.outer(self._cross[:, j] / pivot, row)
+        self.variance = np.maximum(self.variance - row**2, self._ridge)
+        self.picks.append(j)
 
 
 def stepwise_order(
-    gram: Correlations, cross: np.ndarray, ridge: float, weight: np.ndarray, bonus: np.ndarray
+    gram: Correlations, cross: np.ndarray, ridge: float, weight: np.ndarray, bonus: np.ndarray, n_revised: int
 ) -> np.ndarray:
-    """Add columns greedily, then remove them one by one, which undoes early picks that later ones made needless."""
-    chosen, others = _forward(gram, cross, ridge, weight, bonus)
-    inner = gram.among(chosen)
-    return np.concatenate([chosen[_backward(inner, cross[chosen], ridge, weight[chosen], bonus[chosen])], others])
+    """Add columns greedily, and put the others after them by their last merit.
 
-
-def _forward(
-    gram: Correlations, cross: np.ndarray, ridge: float, weight: np.ndarray, bonus: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the picks, through a Cholesky factor that grows by one row each, and the others by their last merit."""
-    m, steps = len(cross), min(_STEPS, len(cross))
-    left, variance = cross.T.astype(np.float64, order="C"), gram.diagonal() + ridge
-    factor, chosen, free = np.zeros((steps, m)), np.empty(steps, np.int64), np.ones(m, bool)
-    for t in range(steps):
-        merit = weight * np.einsum("ij,ij->j", left, left) / np.maximum(variance, ridge) + bonus
-        j = chosen[t] = int(np.where(free, merit, -1).argmax())
-        pivot = max(variance[j], ridge) ** 0.5
-        free[j] = False
-        factor[t] = free * (gram.row(j) - factor[:t, j] @ factor[:t]) / pivot
-        left -= np.outer(left[:, j] / pivot, factor[t])
-        variance -= factor[t] ** 2
-    others = np.flatnonzero(free)
-    return chosen, others[np.argsort(-merit[others], kind="stable")]
+    The first ``n_revised`` picks are then removed one by one, which demotes those that later ones made needless.
+    """
+    fit = GrowingFit(gram, cross, ridge)
+    for _ in range(fit.most_picks):
+        merit = weight * fit.gains() + bonus
+        fit.add(fit.best(merit))
+    picks, others = np.array(fit.picks), np.flatnonzero(fit.is_free)
+    if (first := picks[:n_revised]).size:
+        picks[:n_revised] = first[_backward(gram.among(first), cross[first], ridge, weight[first], bonus[first])]
+    return np.concatenate([picks, others[np.argsort(-merit[others], kind="stable")]])
 
 
 def _backward(gram: np.ndarray, cross: np.ndarray, ridge: float, weight: np.ndarray, bonus: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from dfs.numerics.geometry import SLAB, as_slice, spans
 from dfs.numerics.sparse import Sparse, cheapest_form
 from dfs.selectors.random_cca import kernel, stepwise
 from dfs.selectors.random_cca import plan as planning
-from dfs.selectors.random_cca.kernel import Rows
+from dfs.selectors.random_cca.kernel import Rows, Sample
 from dfs.selectors.random_cca.rounds import LEAST_LEFT, Cell, Known, cell_of
 
 _SPARSE_PRODUCT_COST = 400  # of one multiplication, against one in a dense product
@@ -35,10 +35,16 @@ class Finalists(NamedTuple):
     gram: stepwise.Correlations
     cross: np.ndarray
     target_gram: np.ndarray
+    unscreened: Sample | None  # as screening gave it, if there was any
 
 
 def sum_finalists(
-    executor: Executor, table: Table, known: Known, rule: Clipping | None, rng: np.random.Generator
+    executor: Executor,
+    table: Table,
+    known: Known,
+    rule: Clipping | None,
+    unscreened: Sample | None,
+    rng: np.random.Generator,
 ) -> Handle:
     """Return the `Finalists` of all the table's columns, held by a worker."""
     n_rows = table.shape[0]
@@ -48,7 +54,7 @@ def sum_finalists(
         rule = next(executor.map("find outliers", _rule_of, [(pilot,)]))
     sample = np.sort(sampler.choice(n_rows, min(n_rows, planning.SAMPLE_ROWS), replace=False))
     sums = sum_products(executor, table, known, rule, sample)
-    (finalists,) = executor.hold("condition the finalists", _conditioned, [(sums, known.take(sample))])
+    (finalists,) = executor.hold("condition the finalists", _conditioned, [(sums, known.take(sample), unscreened)])
     return finalists
 
 
@@ -105,7 +111,7 @@ def _join(a: Sums, b: Sums) -> Sums:
     return Sums(a.gram + b.gram, a.cross + b.cross, a.inner + b.inner, np.concatenate([a.Z, b.Z]))
 
 
-def _conditioned(sums: Sums, sampled: Known) -> Finalists:
+def _conditioned(sums: Sums, sampled: Known, unscreened: Sample | None) -> Finalists:
     (gram, cross, inner, Z), rows = sums, sampled.rows
     n_exact = 1 + sampled.covariates.shape[1]  # the constant and the covariates, which need no ridge
     total, k = inner[0, 0], n_exact + rows.F.shape[1]
@@ -122,4 +128,4 @@ def _conditioned(sums: Sums, sampled: Known) -> Finalists:
     for values in (Z, rows.Q):
         kernel.partial_out(values, rows.F, rows.w)
     cross, target_gram = cross[:, k:] - cross[:, :k] @ on_targets, inner[k:, k:] - inner[k:, :k] @ on_targets
-    return Finalists(Z, rows, correlations, cross, target_gram)
+    return Finalists(Z, rows, correlations, cross, target_gram, unscreened and kernel.merge_repeated_rows(*unscreened))

@@ -1,0 +1,195 @@
+"""What the data say of their own noise, and of how the signal is spread over the columns.
+
+Two linear models are fitted. In the sparse one a few columns matter; in the dense one every column matters a little.
+A model's evidence is the log of its marginal likelihood over that of pure noise, so it already allows for overfitting.
+Noise is a ratio: the variance that a model leaves over the variance that it explains.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from dfs.numerics import blas
+from dfs.numerics.moments import row_runs
+from dfs.selectors.random_cca.kernel import Rows
+from dfs.selectors.random_cca.plan import SAMPLE_ROWS
+from dfs.selectors.random_cca.stepwise import GrowingFit
+from dfs.selectors.random_cca.sums import Finalists
+
+LEADERS = 12  # the columns by which two orders are compared
+_NOISES = 4.0 ** np.arange(3, -4, -1)
+_DECISIVE = 6.0  # evidence; odds of 400 to 1
+_SHARING_COLUMNS, _LEAST_NOISE = 200, 0.1
+_CAUTION = 2  # the smoothing's ridge, over the one that would predict best
+_AMPLE_ROWS = (5, 20)  # for a column to count in full, with no reliance on broad fits and with full reliance
+
+
+class Counts(NamedTuple):
+    """The size of the table that the finalists came from."""
+
+    rows: int
+    distinct_rows: float  # estimated from the sample
+    columns: int
+
+
+class Sparse(NamedTuple):
+    """The likeliest of the fits that forward selection passes through."""
+
+    evidence: float
+    noise: float
+    size: int
+    leaders: np.ndarray  # the first picks, be they in that fit or not
+
+
+class Dense(NamedTuple):
+    """Ridge regression on all columns, averaged over the noises that it might assume."""
+
+    evidence: float
+    noise: float
+
+
+class Verdict(NamedTuple):
+    """What the two models say together."""
+
+    noise: float
+    reliance: float  # from 0 to 1, on the fits that take many columns at once: the ridge and the kernels
+
+
+class Smoothed(NamedTuple):
+    """What a ridge fit on all finalists makes of the targets."""
+
+    cross: np.ndarray  # the columns' covariances with its predictions
+    unsettled: float  # the share of its weights that the rows leave open: 1 - degrees of freedom / columns
+
+
+class _Ridge(NamedTuple):
+    """Ridge regression of Q on the m columns of Z, through the smaller of two Gram matrices."""
+
+    gram: np.ndarray  # Z Z' / m if `is_dual`, else Z'Z / m
+    right: np.ndarray  # Q if `is_dual`, else Z'Q / sqrt(m)
+    is_dual: bool
+    n_rows: float
+    total: float  # the sum of squares of Q
+
+    def factor(self, noise: float) -> np.ndarray:
+        return blas.cholesky(self.gram.copy(), noise)
+
+    def evidence(self, noise: float) -> float:
+        """Return the evidence for one target, if the weights are normal and leave this much noise."""
+        try:
+            factor = self.factor(noise)
+        except np.linalg.LinAlgError:  # so little noise is below the rounding of the products
+            return -np.inf
+        product = np.vdot(self.right.astype(np.float64), blas.cholesky_solve(factor, self.right)) / self.total
+        left = noise * product if self.is_dual else 1 - product
+        flexibility = np.log(np.square(factor.diagonal(), dtype=np.float64) / noise).sum()
+        return float(-(self.n_rows - 1) * np.log(max(left, 1e-6)) - flexibility) / 2
+
+
+def rows_behind(Z: np.ndarray, w: np.ndarray, n_rows: int) -> np.ndarray:
+    """Return the number of rows that each column's variance rests on: for a rare indicator, that of its ones."""
+    second, fourth, share = np.zeros(Z.shape[1]), np.zeros(Z.shape[1]), w / w.sum()
+    for run in row_runs(Z):
+        squares = np.square(Z[run])
+        second += share[run] @ squares
+        fourth += share[run] @ np.square(squares, out=squares)
+    one_sampled_row = np.full(len(second), 1 / min(n_rows, SAMPLE_ROWS))  # for a column that the sample missed
+    return n_rows * np.divide(second**2, fourth, out=one_sampled_row, where=second > 1e-12)
+
+
+def support(n_behind: np.ndarray, n_rows: int, reliance: float) -> np.ndarray:
+    """Return next to 0 for a column that rests on a single row, rising to 1 for one that rests on enough."""
+    enough = min(float(np.interp(reliance, (0, 1), _AMPLE_ROWS)), n_rows / 10)
+    return np.clip((n_behind - 1) / enough, 1e-3, 1)
+
+
+def step_ridge(n_columns: int, noise: float, counts: Counts) -> float:
+    """Return the ridge that suits this noise, were the signal shared by as many columns as people select."""
+    return max(min(n_columns, _SHARING_COLUMNS) * (noise + _LEAST_NOISE) / counts.distinct_rows, 1e-4)
+
+
+def fit_sparse(finalists: Finalists, weight: np.ndarray, counts: Counts) -> Sparse:
+    """Add columns by weighted gain. Each pays for its own weight, and for being picked from the whole table."""
+    n, n_targets = counts.distinct_rows, _count_targets(finalists)
+    ridge = step_ridge(len(weight), 0, counts)
+    fit = GrowingFit(finalists.gram, finalists.cross, ridge)
+    left, evidence = [_variance(finalists)], [0.0]
+    for size in range(fit.most_picks):
+        if size >= LEADERS and evidence[-1] < max(evidence) - 4 * _DECISIVE:
+            break
+        gains = fit.gains()
+        j = fit.best(weight * gains)
+        left.append(max(left[-1] - weight[j] * gains[j], 1e-6 * left[0]))
+        likelihood = n_targets / 2 * (n * np.log(left[-2] / left[-1]) - np.log(fit.variance[j] / ridge))
+        # However many are picked, there are at least as many ways to pick them as there were to pick fewer.
+        evidence.append(evidence[-1] + likelihood - max(np.log((counts.columns - size) / (size + 1)), 0))
+        fit.add(j)
+    best = int(np.argmax(evidence))
+    noise = left[best] / max(left[0] - left[best], left[0] / _NOISES[0])
+    return Sparse(evidence[best], noise, best, np.array(fit.picks[:LEADERS]))
+
+
+def fit_dense(finalists: Finalists, counts: Counts) -> Dense:
+    """Average over the noise, with any share of the targets' variance as likely as any other."""
+    # Columns that screening picked for their fit to the targets would make any noise look like signal.
+    unscreened = finalists.unscreened
+    ridge = _ridge_on_finalists(finalists, counts) if unscreened is None else _ridge_on_rows(*unscreened)
+    n_targets, evidence = _count_targets(finalists), np.full(len(_NOISES), -np.inf)
+    for i, noise in enumerate(_NOISES):
+        evidence[i] = n_targets * ridge.evidence(noise)
+        if evidence[i] < evidence.max() - _DECISIVE:
+            break
+    shares = _NOISES / (1 + _NOISES)
+    prior = shares * (1 - shares)  # the width of each step of the grid
+    posterior = evidence + np.log(prior / prior.sum())
+    share = softmax(posterior) @ shares
+    return Dense(logsumexp(posterior) * counts.distinct_rows / ridge.n_rows, share / (1 - share))
+
+
+def weigh(sparse: Sparse, dense: Dense) -> Verdict:
+    """Average the noise over both models. Rely fully on broad fits once they have half the evidence of a sparse one."""
+    noises = np.array([sparse.noise, dense.noise])
+    share = softmax([sparse.evidence, dense.evidence]) @ (noises / (1 + noises))
+    return Verdict(share / (1 - share), float(np.clip(2 * dense.evidence / (sparse.evidence + _DECISIVE), 0, 1)))
+
+
+def smoothed(finalists: Finalists, counts: Counts, noise: float) -> Smoothed:
+    """Replace the targets by their prediction, which holds less noise for a greedy search to chase."""
+    ridge, m = _ridge_on_finalists(finalists, counts), len(finalists.cross)
+    noise = _CAUTION * noise
+    factor = ridge.factor(noise)
+    solution = blas.cholesky_solve(factor, ridge.right)
+    if ridge.is_dual:
+        predictions = (ridge.right - noise * solution) * np.sqrt(finalists.rows.w)[:, None]
+        cross = finalists.Z.T @ predictions / ridge.n_rows
+    else:
+        cross = (ridge.right - noise * solution) * m**0.5 / ridge.n_rows
+    inverse = np.tril(blas.invert_triangle(factor))
+    freedom = len(inverse) - noise * np.vdot(inverse, inverse)
+    return Smoothed(cross, float(np.clip(1 - freedom / m, 0, 1)))
+
+
+def _variance(finalists: Finalists) -> float:
+    return max(float(finalists.target_gram.trace()), 1e-12)
+
+
+def _count_targets(finalists: Finalists) -> float:
+    """Return the number of independent targets that would hold as much evidence: for classes, one less than those."""
+    return max(_variance(finalists) ** 2 / max(np.square(finalists.target_gram).sum(), 1e-24), 1)
+
+
+def _ridge_on_finalists(finalists: Finalists, counts: Counts) -> _Ridge:
+    n, m = counts.distinct_rows, len(finalists.cross)
+    if n == len(finalists.Z) < m:
+        return _ridge_on_rows(finalists.Z, finalists.rows)
+    gram = finalists.gram.lower()
+    gram *= n / m
+    return _Ridge(gram, finalists.cross * n / m**0.5, False, n, n * _variance(finalists))
+
+
+def _ridge_on_rows(Z: np.ndarray, rows: Rows) -> _Ridge:
+    root = np.sqrt(rows.w)
+    gram = blas.products(Z, of_rows=True, scale=1 / Z.shape[1]) * root * root[:, None]
+    Q = (rows.Q - rows.w @ rows.Q / rows.w.sum()) * root[:, None]
+    return _Ridge(gram, Q, True, len(Z), max(float(np.vdot(Q, Q)), 1e-12))
