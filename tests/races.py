@@ -38,17 +38,18 @@ def ingests_at_once(writers, url, options, is_first):
 
 
 def replacement_during_ranking(url, options, delay):
-    """Replace a store with noise, and start to rank the old one ``delay`` of an ingest's time later."""
+    """Rank a store, and start to replace it with noise once ``delay`` of the ranking's time has passed."""
     X, y, _ = planted(60, 9000)
+    store, selector = dfs.ingest(X, url, y=y, storage_options=options), dfs.RandomCCASelector(random_state=0)
     start = time.monotonic()
-    store = dfs.ingest(X, url, y=y, storage_options=options)
+    expected = selector.fit(store).ranking_
     duration = time.monotonic() - start
-    with ThreadPoolExecutor(2) as pool:
-        replacing = pool.submit(dfs.ingest, X[::-1], url, y=y, storage_options=options)
+    with ThreadPoolExecutor(1) as pool:
+        ranking = pool.submit(selector.fit, store)
         time.sleep(delay * duration)
-        fitted = _or_none(pool.submit(dfs.RandomCCASelector(random_state=0).fit, store))
-    assert_array_equal(replacing.result().X[:], X[::-1])
-    if fitted is None:
+        assert_array_equal(dfs.ingest(X[::-1], url, y=y, storage_options=options).X[:], X[::-1])
+    if isinstance(ranking.exception(), dfs.DfsError):
+        assert "was replaced" in str(ranking.exception())
         return "error"
-    assert_array_equal(fitted.ranking_, dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_)
+    assert_array_equal(ranking.result().ranking_, expected)
     return "old ranking"

@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -106,7 +107,7 @@ class Description:
         """Fill in what format 1 implies. It has no digest, so it is checked against itself and its folder."""
         targets = [each["name"] for each in self.targets]
         expected = {"X", "feature_names"} | ({"y"} if "y" in self.arrays else {f"y_{i}" for i in range(len(targets))})
-        expected |= {name for name in ("groups", "sample_ids") if (location / name / METADATA).read() is not None}
+        expected |= {name for name in ("groups", "sample_ids") if name in self.arrays or _has(location, name)}
         tasks = {self.task, *(each["task"] for each in self.targets)}
         if set(self.arrays) != expected or not tasks <= {None, "classification", "regression"}:
             raise damaged_metadata(location)
@@ -114,6 +115,12 @@ class Description:
         roles = {"y": targets, "groups": [self.groups_name] * has_groups}
         columns = {self.groups_name: "groups"} if has_groups and self.groups_name not in targets else {}
         return replace(self, columns=columns, roles={role: names for role, names in roles.items() if names})
+
+
+def _has(location: Location, array: str) -> bool:
+    with suppress(DfsError):  # Some servers deny what they lack.
+        return (location / array / METADATA).read() is not None
+    return False
 
 
 def damaged_metadata(location: Location, array: str = "") -> DfsError:

@@ -92,12 +92,13 @@ def _replace_remotely(location: Location, build: Build) -> None:
         _each(copy_file, set(new.files()) - {METADATA})
         return new.fs.cat_file((new / METADATA).path)
 
-    # While the old store is still there, nothing depends on the new one.
-    with _removed_on_failure(new, lambda: not has_description(new) or has_description(location)):
+    is_only_copy = False
+    with _removed_on_failure(new, lambda: not is_only_copy):
         _build(new, build)
         with claiming(location) as claim:
             check_destination(location)
             (location / UNFINISHED).write(b"")
+            is_only_copy = True
             _empty(location)
             _build(location, copy, claim.confirm)
     _remove(new)

@@ -86,6 +86,13 @@ def test_variants_and_samples_get_names_of_their_own(bed):
     assert (table.schema.names[:3].tolist(), table.sample_ids[1]) == (["NA", "X:1:G:A", "NA-1"], "s1_1")
 
 
+def test_further_phenotypes_in_a_fam_file_shift_nothing(bed):
+    fam = bed().with_suffix(".fam")
+    fam.write_text(fam.read_text().replace("\n", " 7 8\r\n"))
+    table = open_table(fam.with_suffix(".bed"))
+    assert (table.sample_ids.tolist(), table.columns["PHENOTYPE"].tolist()) == (SAMPLES, TRAIT.tolist())
+
+
 def test_files_that_do_not_belong_together_are_refused(bed):
     path = bed()
     path.write_bytes(path.read_bytes()[:-51])

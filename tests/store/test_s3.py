@@ -1,15 +1,18 @@
 import pickle
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import fsspec
 import numpy as np
 import pytest
+import zarr
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import dfs
 from dfs.errors import DfsError
+from dfs.ingestion.opening import open_table
 from dfs.store.claim import claiming
 from dfs.store.locations import Location
 from dfs.store.ranking_file import read_ranking, write_ranking
@@ -110,7 +113,7 @@ def test_of_two_ingests_at_once_one_wins_whole(bucket, is_first):
 
 def test_a_replacement_during_a_ranking_never_mixes_the_two(bucket):
     url, options, _ = bucket
-    assert replacement_during_ranking(url, options, delay=0.7) in ("old ranking", "error")
+    assert replacement_during_ranking(url, options, delay=0) in ("old ranking", "error")
 
 
 @pytest.mark.usefixtures("short_lease")
@@ -144,3 +147,36 @@ def test_keys_in_a_url_work_and_are_shown_nowhere(bucket):
     assert_array_equal(store.X[:], X)
     assert options["secret"] not in repr([store, store.X, store.path, store.source, str(store.source)])
     assert Location.of("s3://key:se/cret@b/x").options == {"key": "key", "secret": "se/cret"}
+
+
+def test_an_interrupted_replacement_leaves_the_new_store_whole(bucket, monkeypatch):
+    url, options, fs = bucket
+    dfs.ingest(X, f"{url}/s.zarr", storage_options=options)
+
+    def refuse(*arguments):
+        raise ConnectionError
+
+    monkeypatch.setattr(Location.of(url, options).fs, "cp_file", refuse)
+    with pytest.raises(DfsError, match="Cannot write"):
+        dfs.ingest(X[:3], f"{url}/s.zarr", storage_options=options)
+    with pytest.raises(DfsError, match="unfinished"):
+        dfs.open_store(f"{url}/s.zarr", options)
+    [new] = [name for name in fs.ls(url) if "partial" in name]
+    assert_array_equal(dfs.open_store(f"s3://{new}", options).X[:], X[:3])
+
+
+def test_formats_of_several_files_are_read_at_a_url(bucket, tmp_path):
+    url, options, fs = bucket
+    counts = np.random.default_rng(0).integers(3, size=(120, 30), dtype=np.int8)
+    pytest.importorskip("bed_reader").to_bed(tmp_path / "a.bed", counts)
+    cells, matrix = zarr.open_group(tmp_path / "cells.zarr", mode="w"), sparse.csr_array(counts)
+    cells.create_group("X", attributes={"encoding-type": "csr_matrix", "shape": counts.shape})
+    for name in ("data", "indices", "indptr"):
+        cells.create_array(f"X/{name}", data=getattr(matrix, name), chunks=(500,))
+    for name, length in zip(("obs", "var"), counts.shape, strict=True):
+        cells.create_group(name, attributes={"_index": "id", "column-order": []})["id"] = np.arange(length)
+    for file in filter(Path.is_file, tmp_path.rglob("*")):
+        fs.put_file(file, f"{url}/{file.relative_to(tmp_path)}")
+    for name in ("a.bed", "cells.zarr"):
+        table = open_table(f"{url}/{name}", need_target=False, storage_options=options)
+        assert_array_equal(table.X.gather(range(30)), counts)

@@ -1,5 +1,6 @@
 """Genotypes that stay in their files: PLINK's .bed, and VCF Zarr. Each variant is a column that counts alleles."""
 
+import csv
 import os
 from collections.abc import Callable
 from importlib import import_module
@@ -57,7 +58,8 @@ def read_bed(path: str, source: str, request: Request, companion: Companion) -> 
 def _fields(path: str, names: tuple[str, ...], wanted: tuple[str, ...]) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.read_csv(path, sep=r"\s+", names=names, usecols=wanted, dtype=object, na_filter=False, quoting=3)
+    as_written = {"dtype": object, "na_filter": False, "quoting": csv.QUOTE_NONE}
+    return pd.read_csv(path, sep=r"\s+", names=names, usecols=wanted, index_col=False, **as_written)
 
 
 def _by_place(*parts: np.ndarray) -> list[str]:
