@@ -2,38 +2,32 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from dfs.data.dataset import Dataset
 from dfs.data.targets import TASKS
 from dfs.engine.limits import Memory
 from dfs.engine.session import open_executor
-from dfs.errors import DfsError, without_credentials
-from dfs.evaluation.adapters import OtherSelector, make_metric
-from dfs.evaluation.all_features import obstacle, usable_columns
+from dfs.errors import without_credentials
+from dfs.evaluation.adapters import make_metric
+from dfs.evaluation.all_features import usable_columns
 from dfs.evaluation.comparison import Comparison
 from dfs.evaluation.joining import make_study
 from dfs.evaluation.learners import Grid, make_learner
-from dfs.evaluation.model import Recipe, SelectedModel, fitted_model
-from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, Outcome
 from dfs.evaluation.protocols import make_protocol
 from dfs.evaluation.results import Evaluation
+from dfs.evaluation.run import Run
 from dfs.evaluation.screening import screened
-from dfs.evaluation.settings import Method, as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
+from dfs.evaluation.settings import as_arguments, call_of, checked_sizes, make_selectors, public_text, versions
 from dfs.evaluation.study import DEV, TEST, TRAIN
 from dfs.evaluation.tables import open_tables
 from dfs.parameters import Columns, Scheduler, check_choice, check_count
-from dfs.scoring.curves import count_affordable, encoded_width, size_grid
-from dfs.scoring.learners import Learner
-from dfs.selectors.base import WeightedSelector
+from dfs.scoring.curves import size_grid
 from dfs.selectors.registry import DEFAULT_METHOD
 
 logger = logging.getLogger(__name__)
-
-_N_DESCRIBED = 50
 
 
 def evaluate(
@@ -151,39 +145,24 @@ def evaluate(
         tables, wanted, refit, task=given_task, keep=keep, storage_options=storage_options, scheduler=scheduler
     )
     study = make_study(opened, refit, positive)
-    n_features = len(usable_columns(study.data))
     measure = make_metric(metric, study.data.target)
     model = make_learner(learner, learner_grid, study.data, seed)
     most_rows = model.max_rows if max_rows is None else check_count("max_rows", max_rows, least=10)
+    n_features = len(usable_columns(study.data))
     grid = size_grid(n_features) if sizes is None else checked_sizes(sizes, n_features)
 
     with open_executor(scheduler, n_jobs=n_jobs, memory=memory) as executor:
         study = screened(executor, study, shared_groups)
         protocol = make_protocol(study, cv, refit, most_rows, seed)
         logger.info(f"Evaluating {study.data.target.task} on {len(study.roles):,} rows by {protocol.description}.")
-        comparison, notes = Comparison(executor, study, protocol, model, measure, verbose), list(study.notes)
-        if np.isnan(comparison.scorer.chance(measure)):
-            raise DfsError(
-                f"The test rows vary too little to have any {measure.name}. Add rows, or give another metric."
-            )
-        notes += _unadjusted(selectors, study.data)
-        if sizes is not None:  # sizes that were asked for are refused rather than dropped
-            count_affordable(executor, study.data, model, comparison.n_learned_rows, grid[-1:])
-        fitting = grid[: count_affordable(executor, study.data, model, comparison.n_learned_rows, grid)]
-        outcomes = {
-            name: comparison.of_selector(name, selector, fitting, _N_DESCRIBED * (i == 0))
-            for i, (name, selector) in enumerate(selectors.items())
-        }
+        comparison = Comparison(executor, study, protocol, model, measure, verbose)
+        run = Run(comparison, list(study.notes))
+        fitting = run.affordable(grid, may_drop=sizes is None)
+        outcomes = run.methods(selectors, fitting)
         first = next(iter(outcomes.values()))
-        notes += _untried(first, grid, fitting)
         if baselines:
-            outcomes |= _baselines(comparison, first, fitting[-1], notes)
-        if not protocol.sampled.all():
-            notes.append(
-                f"Learners were trained and scored on a random {protocol.sampled.sum():,} of the {len(study.roles):,} "
-                "rows (max_rows). Rankings used every training row."
-            )
-        recommended = _recommended(comparison, first, max_rows is None and model.max_rows == Learner.max_rows, notes)
+            outcomes |= run.baselines(first, fitting[-1])
+        recommended = run.model(first, rows_are_limited=max_rows is not None)
 
     paths = {role: table for role, table in tables.items() if isinstance(table, str | os.PathLike)}
     settings = {
@@ -203,53 +182,4 @@ def evaluate(
         "seed": seed,
         "versions": versions(),
     }
-    return Evaluation.of(comparison, outcomes, model=recommended, settings=settings, notes=notes)
-
-
-def _unadjusted(selectors: Mapping[str, Method], data: Dataset) -> Iterator[str]:
-    for name, selector in selectors.items():
-        if data.weights is not None and not isinstance(selector, WeightedSelector):
-            yield f"{name} ranks without the weights. The learner and the scores use them."
-        if data.covariates is not None and isinstance(selector, OtherSelector):
-            yield f"{name} ranks without the covariates. They enter its models all the same."
-
-
-def _untried(outcome: Outcome, grid: Sequence[int], fitting: Sequence[int]) -> list[str]:
-    assert outcome.ranking is not None
-    largest = outcome.curve[-1].size
-    if fitting == grid and largest >= outcome.ranking.usable(grid)[-1]:
-        return []
-    return [f"Sizes above {largest:,} were not tried: they need more memory than a task has."]
-
-
-def _baselines(comparison: Comparison, first: Outcome, largest_size: int, notes: list[str]) -> dict[str, Outcome]:
-    """Score what needs no ranking: what is in every model, and all features."""
-    data, ranking, outcomes = comparison.study.data, first.ranking, {}
-    columns = usable_columns(data)
-    if data.covariates is not None:
-        outcomes[COVARIATES_ALONE] = comparison.of_columns(COVARIATES_ALONE, columns[:0], 0)
-    if ranking is not None and (size := ranking.n_included):
-        outcomes[INCLUDED_ALONE] = comparison.of_columns(INCLUDED_ALONE, ranking.top(size), size)
-    if reason := obstacle(comparison.executor, data, comparison.learner, comparison.n_learned_rows, largest_size):
-        notes.append(f"The baseline of all features is left out: {reason}. A smaller max_rows may allow it.")
-    else:
-        outcomes[ALL_FEATURES] = comparison.of_columns(ALL_FEATURES, columns, len(columns), are_all=True)
-    return outcomes
-
-
-def _recommended(comparison: Comparison, outcome: Outcome, wants_all_rows: bool, notes: list[str]) -> SelectedModel:
-    """Fit the recommendation: on all training rows, unless they were limited or do not fit a task."""
-    executor, data, learner, protocol = (
-        comparison.executor,
-        comparison.study.data,
-        comparison.learner,
-        comparison.protocol,
-    )
-    assert outcome.columns is not None
-    rows = protocol.final
-    fits = learner.memory(len(rows), encoded_width(data, len(outcome.columns))) <= executor.task_memory
-    if not (wants_all_rows and fits) and not protocol.sampled[rows].all():
-        rows = rows[protocol.sampled[rows]]
-        notes.append(f"The model is fitted on a sample of {len(rows):,} of the {len(protocol.final):,} training rows.")
-    recipe = Recipe.of(data, outcome.columns, learner, outcome.setting_number, outcome.decision)
-    return fitted_model(executor, recipe, data, rows)
+    return Evaluation.of(comparison, outcomes, model=recommended, settings=settings, notes=run.notes)

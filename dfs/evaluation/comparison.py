@@ -71,6 +71,10 @@ class Comparison:
         inflation = 1.0 if protocol.is_holdout or protocol.in_time_order else CROSSED_VARIANCE
         return self.study.scorer(np.concatenate([r.test.held for r in protocol.rounds]), protocol.sampled, inflation)
 
+    def count_affordable(self, widths: Sequence[int]) -> int:
+        """Return how many of the rising ``widths`` fit a task, and refuse if none does."""
+        return count_affordable(self.executor, self.study.data, self.learner, self.n_learned_rows, widths)
+
     def of_selector(self, name: str, ranker: Ranker, sizes: Sequence[int], n_described: int = 0) -> Outcome:
         """Rank each set of training rows once, and score every size. The final ranking may be described too."""
         protocol, data = self.protocol, self.study.data
@@ -84,7 +88,7 @@ class Comparison:
         if data.covariates is not None and not final.n_included:
             sizes.insert(0, 0)
         widest = [max(selection.width(size) for selection in ranked.values()) for size in sizes]
-        sizes = sizes[: count_affordable(self.executor, data, self.learner, self.n_learned_rows, widest)]
+        sizes = sizes[: self.count_affordable(widest)]
         outcome = self._judge(name, protocol, _Candidates(lambda rows: ranked[key_of(rows)], sizes, self._predict))
 
         def stability(selections: Sequence[np.ndarray]) -> float:

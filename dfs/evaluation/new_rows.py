@@ -87,7 +87,7 @@ def _names_of(X: Any) -> list[str] | None:
     if is_frame(X):
         names = list(X.collect_schema() if hasattr(X, "collect_schema") else getattr(X, "column_names", X.columns))
         return names if all(isinstance(name, str) for name in names) else None
-    table = X if isinstance(X, Contents) else open_table(X, {"groups": False}, need_target=False)
+    table = X if isinstance(X, Contents) else open_table(X, need_target=False, guess=False)
     return None if table.schema.names is None else [*table.schema.names, *table.columns]
 
 

@@ -51,6 +51,6 @@ def _overlaps(study: Study, allowed: bool) -> list[str]:
     if notes and not allowed:
         raise DfsError(
             f"{notes[-1]} Keep each group on one side or, to score new rows of known groups, set shared_groups "
-            "(--shared-groups)."
+            "(--shared-groups). If they are no groups at all, set groups=False (--no-groups)."
         )
     return notes
