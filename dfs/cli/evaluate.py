@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dfs.store.contents import Contents
 
 _ROLES = ("recordings", "split", "rank_by", "order", "sample_weight")  # columns that only this command names
-_READING = ("transpose", "sample_ids", "header", "key", "encoding", "decimal", "storage_options")
+_READING = ("transpose", "header", "key", "encoding", "decimal", "storage_options", "scratch")
 _PRIVATE = ("storage_options", "scheduler", "scratch")  # they may hold secrets, and change no result
 
 
@@ -152,18 +152,26 @@ def _write_predictions(
     result: "Evaluation", train: "Contents", path: str, output: str, options: dict[str, Any]
 ) -> None:
     from dfs.evaluation.tables import with_optional
+    from dfs.ingestion.opening import open_table
     from dfs.store.locations import Location
     from dfs.store.outputs import atomic_output
     from dfs.store.spreadsheet import separator_of, text_cell
 
     inputs, storage_options = result.model.recipe.inputs, options.get("storage_options")
-    reading = {name: options[name] for name in (*_READING, "scratch") if name in options}
-    reading |= {"like": inputs.schema if inputs.is_named and len(inputs.columns) else train.schema}
-    reading |= {"covariates": train.roles.get("covariates"), "groups": False, "need_target": False}
+    reading = {name: options[name] for name in _READING if name in options}
+    like = inputs.schema if inputs.is_named and len(inputs.columns) else train.schema
+    roles = {"covariates": train.roles.get("covariates"), "sample_ids": options.get("sample_ids"), "groups": False}
+
+    def opened(named: Mapping[str, Any]) -> "Contents":
+        columns = roles | {"recordings": named.get("recordings")}
+        return open_table(path, columns, like=like, labels=named.get("labels"), need_target=False, **reading)
+
     # Covariates and recordings may come from the file of labels, and a file without recordings is not pooled.
-    wanted = {"labels": options.get("labels"), "recordings": train.roles.get("recordings", [None])[0]}
-    wanted = {name: value for name, value in wanted.items() if value is not None}
-    table = with_optional(lambda named: open_input([path], reading, **named), wanted, list(wanted))
+    optional = {"labels": options.get("labels"), "recordings": train.roles.get("recordings", [None])[0]}
+    optional = {name: value for name, value in optional.items() if value}
+    table = with_optional(opened, optional, list(optional))
+    for note in table.notes:
+        click.echo(f"In {without_credentials(path)}: {note}", err=True)
     frame = result.model.predictions(table).reset_index()
 
     separator = separator_of(Location.of(output, storage_options))

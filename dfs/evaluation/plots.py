@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMet
 from dfs.errors import DfsError
 from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, UNRANKED
 from dfs.evaluation.results import Evaluation
-from dfs.evaluation.wording import PERCENTAGES, beats_chance, label
+from dfs.evaluation.wording import PERCENTAGES, beats_chance, heading
 from dfs.numerics.cox import RiskSets
 from dfs.opensmile import split_name
 from dfs.scoring.metrics import LOSSES, detections
@@ -91,7 +91,7 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(
         xlabel="Number of features",
-        ylabel=f"{label(metric)} on unseen rows" + ", lower is better" * (metric in LOSSES),
+        ylabel=f"{heading(metric)} on unseen rows" + ", lower is better" * (metric in LOSSES),
     )
     ax.yaxis.label.set(**_LITERAL)
     ax.grid(axis="y", color=_RULE)

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 PERCENTAGES = ("uar", "accuracy")
 _LABELS = {
     "uar": "UAR",
-    "accuracy": "Accuracy",
+    "accuracy": "accuracy",
     "auc": "AUC",
-    "average_precision": "Average precision",
-    "log_loss": "Log loss",
+    "average_precision": "average precision",
+    "log_loss": "log loss",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
@@ -39,6 +39,12 @@ MEANINGS = {
 
 def label(metric: str) -> str:
     return _LABELS.get(metric, metric)
+
+
+def heading(metric: str) -> str:
+    """Return a metric's label as it starts a sentence or heads a column."""
+    text = label(metric)
+    return text[0].upper() + text[1:] if metric in _LABELS else text
 
 
 def figure(metric: str, value: float) -> str:

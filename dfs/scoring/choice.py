@@ -37,9 +37,11 @@ def tune(
         settings = [best_of(scorer, metric, by_setting)]
     candidates = []
     for setting in settings:
-        raw, decisions = by_setting[setting], list[Decision | None]([None])
+        raw = by_setting[setting]
+        decisions: list[Decision | None] = [None]
         if shares is not None:
-            calibration = Calibration.of(scorer.pool(raw).scores.astype(np.float64), scorer.truth, scorer.weights)
+            scores = scorer.pool(raw).scores.astype(np.float64)
+            calibration = Calibration.of(scores, scorer.truth, scorer.weights, shifts=may_favour)
             own = Decision(calibration, None if learner.gives_probabilities else shares)
             decisions = [own._replace(is_fair=True), own] if may_favour else [own]
         candidates += [Tuned(setting, decision, decided(decision, raw)) for decision in decisions]

@@ -63,12 +63,15 @@ class Calibration(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> "Calibration":
-        """Fit to the scores of rows that the learner did not see: Platt's scaling, for any number of classes."""
+    def of(cls, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray, shifts: bool) -> "Calibration":
+        """Fit to the scores of rows that the learner did not see: Platt's scaling, for any number of classes.
+
+        Unless it ``shifts`` the scores, it only scales them, and so agrees with the learner's own choice of class.
+        """
         n_classes = scores.shape[1]
         totals = np.bincount(truth, weights, n_classes)
         weights = weights / totals[truth] * len(truth) / np.count_nonzero(totals)
-        centre = np.average(scores, axis=0, weights=weights)
+        centre = np.average(scores, axis=0, weights=weights) * shifts
         centred = scores - centre
         spread = float((centred - centred.mean(axis=1, keepdims=True)).std()) or 1.0
         centred /= spread
@@ -84,7 +87,10 @@ class Calibration(NamedTuple):
             gradient = np.append(np.vdot(excess, centred), excess.sum(axis=0) + offsets)
             return offsets @ offsets / 2 - np.vdot(wanted, logs), gradient
 
-        start, bounds = np.append(1.0, np.zeros(n_classes)), [_SLOPES, *[(None, None)] * n_classes]
+        start, bounds = (
+            np.append(1.0, np.zeros(n_classes)),
+            [_SLOPES, *[(None, None) if shifts else (0, 0)] * n_classes],
+        )
         best = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
         slope = best[0] / spread
         return cls(slope, best[1:] - slope * centre)

@@ -23,6 +23,7 @@ from dfs.numerics.geometry import pick
 from dfs.numerics.moments import row_runs
 
 _FEWEST_DISTINCT = 20  # a table of fewer distinct rows holds the levels of a design, which new rows will share
+_NEARLY_ALL = 0.8
 _N_DIRECTIONS = 4  # for each half
 _N_NEIGHBOURS = 6
 _NEAR = 1e-3  # of a typical row's distance from the centre
@@ -76,10 +77,11 @@ def _copies(halves: list[np.ndarray], targets: np.ndarray, units: np.ndarray) ->
         return np.zeros(len(kinds), bool)
     rounding = np.minimum(2 * (_ROUNDING + _RELATIVE_ROUNDING * np.abs(targets)), _NEAR * targets.std(axis=0))
     same_target = (np.abs(targets - targets[first]) <= rounding).all(axis=1)
-    copies = (units != units[first]) & ~np.isin(kinds, kinds[~same_target])
-    for half in halves:
-        copies &= pd.Series(kinds).groupby(half).transform("nunique").to_numpy() == 1
-    return copies
+    suspects = (units != units[first]) & ~np.isin(kinds, kinds[~same_target])
+    alone = [pd.Series(kinds).groupby(half).transform("nunique").to_numpy() == 1 for half in halves]
+    copies = suspects & alone[0] & alone[1]
+    # Where nearly all are shown to be copies, so are the few whose halves happen to occur elsewhere.
+    return suspects if copies.sum() >= _NEARLY_ALL * suspects.sum() else copies
 
 
 def repeated_rows(executor: Executor, data: Dataset, order: np.ndarray) -> np.ndarray:

@@ -40,6 +40,12 @@ def test_metrics_from_scores_are_scikit_learns_on_the_same_predictions(metric, n
     assert "constant guess" not in str(result)
 
 
+def test_with_even_classes_the_predicted_one_has_the_highest_score():
+    X, y, _ = planted(60, 6, classes=4, noise=2)
+    predictions = dfs.evaluate(X, y, sizes=[3], cv=3, **F_TEST).predictions()
+    assert list(predictions["predicted"]) == list(predictions.filter(like="score_").to_numpy().argmax(axis=1))
+
+
 def test_a_learners_own_probabilities_stand():
     X, y, _ = planted(90, 4, classes=3)
     result = dfs.evaluate(X.astype(float), y, learner=LogisticRegression(), sizes=[4], cv=FOLDS, **F_TEST)

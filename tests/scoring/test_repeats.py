@@ -75,3 +75,9 @@ def test_a_column_that_is_passed_over_does_not_hide_copies():
     with open_executor() as executor:
         found = repeated_rows(executor, replace(data, schema=Schema(passed_over={0: "identifier"})), np.arange(60))
     assert list(np.flatnonzero(found)) == list(range(30, 60))
+
+
+def test_in_a_table_that_was_plainly_copied_rows_that_share_a_half_are_copies_too():
+    X, y = np.random.default_rng(0).standard_normal((100, 2)), np.arange(100) % 2
+    X[1, 0] = X[0, 0]
+    assert repeats(np.tile(X, (2, 1)), np.tile(y, 2)) == list(range(100, 200))
