@@ -109,7 +109,7 @@ def visits(rng, strength):
     """80 subjects have 8 visits each. Every column and the target have a level and a trend for each subject."""
     subject, visit = np.repeat(np.arange(80), 8), np.tile(np.linspace(-1.5, 1.5, 8), 80)
     levels, trends = rng.standard_normal((2, 80, 1001))
-    values = levels[subject] + 0.7 * trends[subject] * visit[:, None] + chain(rng, 640, 1001, 0.3) * 0.7
+    values = levels[subject] + 0.7 * trends[subject] * visit[:, None] + 0.7 * rng.standard_normal((640, 1001))
     X = values[:, 1:]
     planted, signal = plant(rng, X, 6)
     return Study(X, strength * 2 * signal + values[:, 0], planted, {"groups": subject})

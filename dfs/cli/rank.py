@@ -41,6 +41,7 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
     metavar="FILE|descriptor|functional",
     help="Groups of columns to rank as one: a file of names and groups, or a part of openSMILE's names.",
 )
+@click.option("--order", "times", metavar="COL", help="The rows' times, for -k auto and --fdr.")
 @click.option("--checkpoint", metavar="DIR", help="Save progress here, and resume from it.")
 @click.option("--dry-run", is_flag=True, help="Print tasks, passes, bytes read and peak memory, and stop.")
 @jobs_option
@@ -53,6 +54,7 @@ def rank(
     size: int | str | None,
     output: str | None,
     settings: dict[str, Any],
+    times: str | None,
     summary: bool,
     dry_run: bool,
     scheduler: str | None,
@@ -71,7 +73,7 @@ def rank(
     given = {name: value for name, value in parameters.items() if value not in (None, ())}
     common = {"n_features_to_select": size, "scheduler": scheduler, "storage_options": storage_options, "verbose": True}
     selector = make_selector(method, seed, **common | given | settings)
-    table = open_input(paths, options, scratch=scratch)
+    table = open_input(paths, options, scratch=scratch, **{} if times is None else {"order": times})
     names = table.feature_names
     for name in {"include", "exclude"} & given.keys():  # a number that is nobody's name is a column
         selector.set_params(**{name: [int(f) if f.isdecimal() and f not in names else f for f in given[name]]})

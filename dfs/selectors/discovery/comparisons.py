@@ -1,7 +1,8 @@
 """Which rows are compared with which.
 
 Independent rows make one comparison. Repeated measures make two, each of whose units the test can take as it would
-take rows: the groups' means, and the rows' distances from those means.
+take rows: the groups' means, and the rows' distances from those means. A time series makes only the second, with
+periods as its groups.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 FEWEST_UNITS = 6  # degrees of freedom; fewer could show nothing
 _LEAST_SHARE = 0.2  # of the false discovery rate, for each of two comparisons
+_PERIODS_PER_ROW = 4  # of a period: a time series has this many times more periods than each has rows
+_PERIOD_OVERLAP = 1.25  # neighbouring periods are not quite independent, even without their means
 _ROUNDING = 1e-5  # a float32 vector that is left with less of its length is taken for 0
 
 
@@ -23,6 +26,7 @@ class Units(NamedTuple):
     root: np.ndarray  # the square roots of the units' weights
     sizes: np.ndarray  # of each unit's group
     groups: np.ndarray | None = None  # if units share them
+    inflation: float = 1.0  # of a score's variance
 
 
 class Response(NamedTuple):
@@ -53,14 +57,10 @@ class Comparison(NamedTuple):
         return vectors / _lengths(vectors, columns)
 
 
-def comparisons(
-    targets: np.ndarray, given: np.ndarray, weights: np.ndarray, groups: np.ndarray | None, *, only_within: bool = False
-) -> list[Comparison]:
-    """Return the comparisons in which the standardised targets vary. ``groups`` are codes from 0."""
+def comparisons(targets: np.ndarray, given: np.ndarray, all_units: list[Units]) -> list[Comparison]:
+    """Return the comparisons in which the standardised targets vary."""
     found, variances = [], []
-    for units in _units(weights / weights.mean(), groups):
-        if only_within and units.groups is None:
-            continue
+    for units in all_units:
         spanning = np.column_stack([np.ones(len(targets)), given])
         vectors = units.of_rows @ spanning
         basis, singular, _ = np.linalg.svd(vectors / _lengths(vectors, spanning), full_matrices=False)
@@ -83,7 +83,16 @@ def comparisons(
     ]
 
 
-def _units(weights: np.ndarray, groups: np.ndarray | None) -> list[Units]:
+def units_in_time(weights: np.ndarray, order: np.ndarray) -> list[Units]:
+    """Return the rows' distances from their periods' means. The means are not compared: any two trends correlate."""
+    n_periods = min(int(np.sqrt(_PERIODS_PER_ROW * len(order))), len(order) // 2)
+    periods = np.argsort(np.argsort(order, kind="stable")) * n_periods // len(order)
+    return [within._replace(inflation=_PERIOD_OVERLAP) for within in units_of(weights, periods)[1:]]
+
+
+def units_of(weights: np.ndarray, groups: np.ndarray | None) -> list[Units]:
+    """Return the rows themselves, or else the groups' means and the distances from them. Groups count from 0."""
+    weights = weights / weights.mean()
     n_rows, root = len(weights), np.sqrt(weights)
     weighted = aslinearoperator(sparse.diags_array(root).tocsr())
     if groups is None or (sizes := np.bincount(groups)).max() == 1:

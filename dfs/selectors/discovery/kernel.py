@@ -172,7 +172,10 @@ def new_trials(
 ) -> list[Trial]:
     """Return a trial with an empty model for each response. What ``earlier`` ones found lowers each other's bars."""
     vectors, columns, kinds = candidates
-    features, inflation = hypotheses.feature_of[columns], 1.0 + hypotheses.saw_target[columns]
+    features, inflation = (
+        hypotheses.feature_of[columns],
+        comparison.units.inflation * (1 + hypotheses.saw_target[columns]),
+    )
     shares = TERM_SHARES[kinds] / hypotheses.n_chances[columns]
     gram, handicap = (vectors @ vectors.T).astype(np.float64), 2 * np.log(TERM_SHARES[LINEAR] / shares)
     trials = []

@@ -16,7 +16,7 @@ from dfs.numerics.clipping import clipped_scores
 from dfs.numerics.geometry import best_first
 from dfs.numerics.moments import Scaling
 from dfs.numerics.sampling import sample_rows
-from dfs.selectors.discovery.comparisons import FEWEST_UNITS, Comparison, comparisons
+from dfs.selectors.discovery.comparisons import FEWEST_UNITS, Comparison, comparisons, units_in_time, units_of
 from dfs.selectors.discovery.kernel import LINEAR, Candidates, Hypotheses, Trial, best_claims, new_trials, terms_of
 from dfs.selectors.discovery.scan import scan
 from dfs.selectors.discovery.tails import q_values
@@ -35,7 +35,7 @@ from dfs.selectors.job import (
 MOST_ROWS = 100_000  # of the columns that the client holds whole
 _NEWCOMERS = 128  # columns, from the ranking and then from each scan
 _MOST_HELD = 2**26  # values of the candidates' terms, beyond which those outside the model make room
-_PERIODS_PER_LENGTH = 4  # a time series is cut into this many times more periods than each has rows
+_HELD_BACK = 0.4  # of a discovery: a margin for the first few, where one error is the whole rate
 _FEW_GROUPS = 20
 _MOST_SCANS = 5
 _N_PROBES = 48
@@ -117,7 +117,7 @@ def _q_given_others(job: Job, leaders: np.ndarray, rate: float) -> np.ndarray:
     p_values = best_claims(trials)
     q = np.full(job.n_features, np.nan)
     q[job.features(job.columns)] = 1
-    q[list(p_values)] = q_values(np.array(list(p_values.values())), hypotheses.n_features)
+    q[list(p_values)] = q_values(np.array(list(p_values.values())), hypotheses.n_features, _HELD_BACK)
     return q
 
 
@@ -150,13 +150,11 @@ def _comparisons(job: Job, sample: Sample) -> list[Comparison]:
     given = job.given()[sample.rows]
     if given.size:
         given = np.hstack([given, *terms_of(Scaling.of(given).apply(given))])
-    targets = clipped_scores(targets, sample.weights).astype(np.float64)
-    if groups is not None or order is None:
-        return comparisons(targets, given, sample.weights, None if groups is None else numbered(groups[sample.rows]))
-    # Periods stand in for groups. Their means are not compared, since any two trends correlate.
-    places = np.argsort(np.argsort(order[sample.rows], kind="stable"))
-    periods = places * int(np.sqrt(_PERIODS_PER_LENGTH * len(places))) // len(places)
-    return comparisons(targets, given, sample.weights, periods, only_within=True)
+    if groups is None and order is not None:
+        units = units_in_time(sample.weights, order[sample.rows])
+    else:
+        units = units_of(sample.weights, None if groups is None else numbered(groups[sample.rows]))
+    return comparisons(clipped_scores(targets, sample.weights).astype(np.float64), given, units)
 
 
 def _trials(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 _BIN_WIDTH = 0.2  # in standard deviations near the mean; bins widen in proportion further out
+_SMALL_GROUP = 0.1  # of the mean group's product of sums of squares
 _MOST_STEPS = 40
 
 
@@ -59,17 +60,17 @@ def resampled_log_p(column: np.ndarray, residual: np.ndarray, z: float) -> float
 
 
 def grouped_log_p(column: np.ndarray, residual: np.ndarray, groups: np.ndarray) -> float:
-    """Return the log p-value of a t test in which each group of rows is one observation of the column's slope.
+    """Return the log p-value of a t test in which each group of rows is one observation: its own correlation.
 
-    Groups in which the column hardly varies count for less than one (Satterthwaite's degrees of freedom).
+    A group in which the column or the residual hardly varies says little, so its correlation is shrunk towards 0.
     """
-    products, squares = np.bincount(groups, column * residual), np.bincount(groups, column**2)
-    n_groups = squares.sum() ** 2 / (squares @ squares)
-    if n_groups < 2:
+    products = np.bincount(groups, column * residual)
+    sizes = np.bincount(groups, column**2) * np.bincount(groups, residual**2)
+    correlations = (products / np.sqrt(sizes + _SMALL_GROUP * sizes.mean() + 1e-300))[sizes > 1e-9 * sizes.max()]
+    if (n_groups := len(correlations)) < 2 or correlations.sum() * products.sum() <= 0:
         return 0.0
-    errors = products - squares * products.sum() / squares.sum()
-    variance = max(errors @ errors * n_groups / (n_groups - 1), 1e-30)
-    return float(np.log(2 * special.stdtr(n_groups - 1, -abs(products.sum()) / np.sqrt(variance)) + 1e-300))
+    t = abs(correlations.mean()) / np.sqrt(correlations.var(ddof=1) / n_groups + 1e-30)
+    return float(np.log(2 * special.stdtr(n_groups - 1, -t) + 1e-300))
 
 
 def squared_z(log_p: float | np.ndarray) -> np.ndarray:
@@ -82,10 +83,13 @@ def normal_p(squared: float | np.ndarray) -> np.ndarray:
     return special.erfc(np.sqrt(squared / 2))
 
 
-def q_values(p_values: np.ndarray, n_tests: int) -> np.ndarray:
-    """Return Benjamini and Hochberg's q-values of some of ``n_tests`` p-values. The others count as 1."""
+def q_values(p_values: np.ndarray, n_tests: int, held_back: float = 0) -> np.ndarray:
+    """Return Benjamini and Hochberg's q-values of some of ``n_tests`` p-values. The others count as 1.
+
+    Each number of discoveries is counted as ``held_back`` fewer.
+    """
     order = np.argsort(p_values)
-    rates = p_values[order] * n_tests / np.arange(1, len(order) + 1)
+    rates = p_values[order] * n_tests / (np.arange(1, len(order) + 1) - held_back)
     q = np.empty(len(order))
     q[order] = np.minimum.accumulate(rates[::-1])[::-1]
     return np.minimum(q, 1)

@@ -76,7 +76,7 @@ class RandomCCASelector(WeightedSelector):
     n_features_ : int
         The number of selected columns.
     own_size_ : int or None
-        The size that "auto" chose.
+        The size that "auto" or ``fdr`` chose.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 

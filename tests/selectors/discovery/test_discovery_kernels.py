@@ -6,7 +6,7 @@ from dfs.data.arrays import ArraySource
 from dfs.engine.session import open_executor
 from dfs.engine.table import measure
 from dfs.selectors.discovery import tails
-from dfs.selectors.discovery.comparisons import comparisons
+from dfs.selectors.discovery.comparisons import comparisons, units_of
 from dfs.selectors.discovery.kernel import terms_of
 from dfs.selectors.discovery.scan import scan
 from dfs.selectors.discovery.search import Model, Rules, search
@@ -47,11 +47,10 @@ def test_skewed_data_get_the_tail_of_actual_draws():
         assert level < p_value < 4 * level  # two-sided, so ideally twice the level
 
 
-def test_equal_groups_give_the_t_test_of_their_slopes():
-    rng = np.random.default_rng(0)
-    column, residual = np.tile([-1.0, 1.0], 12), rng.standard_normal(24) + np.tile([0, 1], 12)
-    expected = stats.ttest_rel(residual[1::2], residual[::2]).pvalue
-    assert np.exp(tails.grouped_log_p(column, residual, np.arange(24) // 2)) == pytest.approx(expected)
+def test_groups_of_equal_spread_give_the_t_test_of_their_correlations():
+    column, residual = stats.zscore(np.random.default_rng(0).standard_normal((2, 12, 5)) + np.arange(5), axis=2)
+    expected = stats.ttest_1samp(stats.pearsonr(column, residual, axis=1).statistic, 0).pvalue
+    assert np.exp(tails.grouped_log_p(column.ravel(), residual.ravel(), np.arange(60) // 5)) == pytest.approx(expected)
 
 
 def test_q_values_are_scipys():
@@ -96,7 +95,9 @@ def test_a_target_is_compared_where_it_varies():
     groups, weights, nothing = np.arange(60) // 3, np.ones(60), np.empty((60, 0))
     rng = np.random.default_rng(0)
     targets = {"between": groups % 2, "within": np.arange(60) % 3, "both": rng.standard_normal(60)}
-    found = {name: comparisons(stats.zscore(y)[:, None], nothing, weights, groups) for name, y in targets.items()}
+    found = {
+        name: comparisons(stats.zscore(y)[:, None], nothing, units_of(weights, groups)) for name, y in targets.items()
+    }
     assert {name: [each.n_free for each in found[name]] for name in found} == {
         "between": [19],
         "within": [40],
