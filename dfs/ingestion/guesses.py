@@ -12,7 +12,7 @@ from scipy.special import bdtrc
 
 from dfs.data.dataset import Schema
 from dfs.data.derived import Recoded
-from dfs.data.source import Source
+from dfs.data.source import TILE_CELLS, Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, Levels
@@ -38,7 +38,7 @@ _DATE = re.compile(
 _NUMBER_AS_TEXT = re.compile(r"[-+($€£¥<>~ ]*\.?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?\s*[-%€$£)]?")
 _LIST = re.compile(r"[(\[{].*, .*[)\]}]")
 _POSITION_NAME = re.compile(r"frame_?(index|time)?|index|start|end")
-_DATE_NAME = re.compile(r"(^|[\W_])(date|datetime|timestamp)([\W_]|$)")
+_DATE_NAME = re.compile(r"(^|[\W_])(date|day|datetime|timestamp)([\W_]|$)")
 _DATE_RANGES = (  # As a spreadsheet counts days from 1990 to 2040; as 20240131; and Unix time in s, ms, us and ns.
     (32_874, 51_136),
     (1900_01_01, 2099_12_31),
@@ -166,9 +166,11 @@ def leave_out_copies(table: RawTable, given: Mapping[str, Column], request: Requ
 def find_subjects(table: RawTable, target: Column, taken: Collection[int], request: Request) -> dict[str, Column]:
     """Return the column by which rows share a subject, who has one target value, and leave out all such columns."""
     rows = np.flatnonzero(is_present(target.values))
+    if not len(rows):
+        return {}
     found = []
     for position, name, column in _possible_subjects(table, target, taken, request):
-        if not len(rows) or not is_present(column.values[rows]).all():
+        if not is_present(column.values[rows]).all():
             continue
         is_named = position is None or suggests_identifier(name) or table.left_out.get(position) == IDENTIFIERS
         if n_subjects := _count_subjects(column.at(rows), target.at(rows), is_named):
@@ -187,30 +189,33 @@ def _possible_subjects(
     settled = {*taken, *request.kept_columns(table.names)}
     settled |= {column for column, reason in table.left_out.items() if reason not in (IDENTIFIERS, FREE_TEXT)}
     columns, head = _head(table, settled)
-    is_whole = _are_whole(head)
-    columns, head, labels = columns[is_whole], head[:, is_whole], target.at(np.arange(len(head))).codes()
-    order = np.argsort(head, axis=0, kind="stable")
-    repeats = np.diff(np.take_along_axis(head, order, axis=0), axis=0) == 0
+    if not len(columns := columns[_are_whole(head)]):
+        return
+    # Rows with the first row's target and with others, in a random order, show most columns to be no subjects.
+    is_other = target.values != target.values[0]
+    rows = np.sort(np.concatenate([np.flatnonzero(is_other)[: 2 * _HEAD], np.flatnonzero(~is_other)[: 2 * _HEAD]]))
+    rows = rows[is_present(target.values[rows])]
+    shuffle = np.random.default_rng(0).permutation(len(rows))
+    values, labels = table.read(rows, columns)[shuffle], target.at(rows).codes()[shuffle]
+    order = np.argsort(values, axis=0, kind="stable")
+    repeats = np.diff(np.take_along_axis(values, order, axis=0), axis=0) == 0
     disagree = (repeats & (np.diff(labels[order], axis=0) != 0)).sum(axis=0)
-    # Where the first rows are all of one class they tell nothing, so the suspects are many, and tried in batches.
-    for some in batches(columns[disagree <= 0.1 * repeats.sum(axis=0)].tolist(), 1 + 2**22 // table.n_rows):
+    for some in batches(columns[disagree <= 0.1 * repeats.sum(axis=0)].tolist(), 1 + TILE_CELLS // table.n_rows):
         for position, column in zip(some, table.columns(some, verbatim=True), strict=True):
             yield position, table.names[position], column
 
 
 def _count_subjects(column: Column, target: Column, is_named: bool) -> int:
     """Return how many subjects a column tells apart, or 0 if it is rather a feature that predicts the target well."""
-    subjects, labels = column.codes(), target.codes()
+    if (subjects := column.codes()).max() + 1 == len(subjects):
+        return 0
+    labels = target.codes()
     first = np.unique(subjects, return_index=True)[1]
     n_subjects, n_repeats, n_labels = len(first), len(subjects) - len(first), labels.max() + 1
     n_agree = np.count_nonzero(labels == labels[first][subjects]) - n_subjects
     is_quantity = n_labels > _MANY and not target.is_text
     least = (2 if is_named else 3) * (1 if is_quantity else n_labels)
-    if (
-        n_subjects < max(least, 4 if is_named else 10)
-        or not n_repeats
-        or n_agree < n_repeats * (0.95 if is_named else 1)
-    ):
+    if n_subjects < max(least, 4 if is_named else 10) or n_agree < n_repeats * (0.95 if is_named else 1):
         return 0
     by_accident = bdtrc(n_agree - 1, n_repeats, np.sum((np.bincount(labels) / len(labels)) ** 2))
     if by_accident > (_CHANCE**0.5 if is_named else _CHANCE):

@@ -15,7 +15,8 @@ from dfs.ingestion.request import INDEX_NAMES, Request, fold, matching, natural_
 
 _SUFFIXES = re.compile(r"(\.(wav|flac|mp[34]|ogg|opus|m4a|aiff?|sph|avi|png|jpe?g|tiff?|cel|bam|[ct]sv|txt|arff|gz))+$")
 _Parts = tuple[str, ...]
-_BY_SHARED_NAME, _BY_IDENTIFIER, _BY_OTHER_COLUMN, _BY_ROW_NUMBERS = range(4)  # From the likeliest.
+_KINDS = range(4)  # Of join, from the likeliest.
+_BY_SHARED_NAME, _BY_IDENTIFIER, _BY_OTHER_COLUMN, _BY_ROW_NUMBERS = _KINDS
 
 
 @dataclass(eq=False)
@@ -42,7 +43,7 @@ class Key:
     def is_varied(self) -> bool:
         return len(self.distinct) > len(self.texts) / 2
 
-    @property
+    @cached_property
     def is_unique(self) -> bool:
         return len(self.distinct) == np.count_nonzero(self.texts != "")
 
@@ -56,15 +57,27 @@ class Key:
         return self.is_numeric and self.is_unique and bool((np.diff(list(map(int, self.distinct))) == 1).all())
 
 
+@dataclass(eq=False)
 class Join:
     """A key of the data, one of the labels, and the rows of the labels that each sample name matches."""
 
-    def __init__(self, own: Key, other: Key) -> None:
-        self.own, self.other, self.matches = own, other, _match(own.distinct, other.texts)
-        self.rows = np.array([self.matches[name][0] if name in self.matches else -1 for name in own.texts])
-        self.n_rows = np.count_nonzero(self.rows >= 0)
+    own: Key
+    other: Key
+
+    @cached_property
+    def matches(self) -> dict[str, list[int]]:
+        return _match(self.own.distinct, self.other.texts)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        matches = self.matches
+        return np.array([matches[name][0] if name in matches else -1 for name in self.own.texts])
 
     @property
+    def n_rows(self) -> int:
+        return int(np.count_nonzero(self.rows >= 0))
+
+    @cached_property
     def kind(self) -> int:
         own, other = self.own, self.other
         is_shared = bool(own.name) and fold(own.name) == fold(other.name)
@@ -95,18 +108,17 @@ def possible_joins(data: RawTable, labels: RawTable, not_keys: Collection[int], 
             f"Every row of {data.source} is named 'unknown', so joining labels by name is ambiguous. Extract the "
             "features again with a name for each clip (openSMILE's -instname)."
         )
-    pairs = [
-        (own, other) for own, other in product(owns, others) if own.is_identifier or fold(own.name) == fold(other.name)
-    ]
-    joins = [join for own, other in pairs if (join := Join(own, other)).is_possible]
-    best = min((join.kind for join in joins), default=_BY_ROW_NUMBERS)
+    pairs = [Join(own, other) for own, other in product(owns, others)]
+    pairs = [join for join in pairs if join.own.is_identifier or fold(join.own.name) == fold(join.other.name)]
+    for kind in _KINDS:
+        if joins := [join for join in pairs if join.kind == kind and join.is_possible]:
+            break
     own_names = [key for key in owns if key.is_identifier and not key.is_index]
     other_names = [key for key in others if key.is_identifier]
     # Row numbers must not stand in for names that fail to match.
     unmatched = [key for key in other_names if not key.is_index and all(join.other is not key for join in joins)]
-    if joins and not (best == _BY_ROW_NUMBERS and own_names and unmatched):
-        most = max(join.n_rows for join in joins if join.kind == best)
-        return [join for join in joins if join.kind == best and join.n_rows > most / 2]
+    if joins and not (kind == _BY_ROW_NUMBERS and own_names and unmatched):
+        return [join for join in joins if join.n_rows > max(each.n_rows for each in joins) / 2]
     if own_names and unmatched:
         raise DfsError(
             f"No sample name of {data.source} ({some_of(own_names[0].distinct, 3)}) is in {labels.source} "

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
@@ -166,12 +167,19 @@ class _Reading:
     def _encode_text(self, cells: Cells, values: np.ndarray) -> None:
         among = np.flatnonzero(self.is_text[cells.columns])
         encoded = cells.texts.take(among).dictionary_encode()
-        texts = [tidy(cells.unquote(text)) for text in encoded.dictionary.to_pylist()]
+        texts = encoded.dictionary.to_pylist()
+        is_plain = pc.and_not(
+            pc.match_substring_regex(encoded.dictionary, r"^\w([ -~]*\w)?$"),
+            pc.is_in(pc.ascii_lower(encoded.dictionary), pa.array(MISSING_ANYWHERE)),
+        ).to_pylist()
         pairs = cells.columns[among] * len(texts) + encoded.indices.to_numpy()
         distinct, first, inverse, counts = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
+        found = (each.tolist() for each in (*np.divmod(distinct, max(len(texts), 1)), counts, among[first]))
         codes = [
-            self._code(pair // len(texts), texts[pair % len(texts)], count, cells, cell)
-            for pair, count, cell in zip(distinct.tolist(), counts.tolist(), among[first].tolist(), strict=True)
+            self.levels[column].add(texts[text], count)
+            if is_plain[text] and column not in self.layout.nominal
+            else self._code(column, tidy(cells.unquote(texts[text])), count, cells, cell)
+            for column, text, count, cell in zip(*found, strict=True)
         ]
         values[among] = np.array(codes, np.float64)[inverse]
 

@@ -233,7 +233,7 @@ class _Reader:
         for column, levels in self.levels.items():
             codes, distinct = pd.factorize(batch.iloc[:, column])
             counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:].tolist()
-            texts = map(as_text, distinct)
+            texts = distinct.tolist() if distinct.inferred_type == "string" else map(as_text, distinct.tolist())
             lookup = [levels.add(text, count) if text else np.nan for text, count in zip(texts, counts, strict=True)]
             block[:, wanted.searchsorted(column)] = np.array([*lookup, np.nan])[codes]
         return block
