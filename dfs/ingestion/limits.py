@@ -7,6 +7,7 @@ from dfs.errors import DfsError, readable_size
 
 MAX_LINE_LENGTH = 256_000_000
 MAX_COLUMNS = 20_000_000
+MAX_ROWS = 10**9
 MAX_CELLS = 10**12
 MAX_CATEGORIES = 1_000_000
 MAX_CLASSES = 10_000
@@ -14,12 +15,14 @@ MAX_EXPANSION = 300
 EXPANSION_ALWAYS_ALLOWED = 100_000_000
 
 
-def check_shape(source: str, n_columns: int, n_rows: int = 1) -> None:
+def check_shape(source: str, n_columns: int, n_rows: int = 1, *, is_sparse: bool = False) -> None:
     if n_columns > MAX_COLUMNS:
         raise DfsError(f"{source} has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}. Split it by columns.")
-    if n_rows * n_columns > MAX_CELLS:
+    if n_rows > MAX_ROWS:
+        raise DfsError(f"{source} has {n_rows:,} rows; the limit is {MAX_ROWS:,}. Take a part of it.")
+    if n_rows * n_columns > MAX_CELLS and not is_sparse:
         raise DfsError(
-            f"{source} has {n_rows:,} x {n_columns:,} cells, zeros included; the limit is {MAX_CELLS:,}. "
+            f"{source} has {n_rows:,} x {n_columns:,} cells; the limit of a dense table is {MAX_CELLS:,}. "
             "Take a part of it."
         )
 

@@ -206,7 +206,7 @@ def _checked(table: RawTable, request: Request) -> RawTable:
             raise DfsError(f"feature_names has {len(names):,} names for {len(table.names):,} columns.")
         table.names, table.named = list(map(as_text, names)), True
     if request.read_once or not _is_quick(table.values):  # It will be copied.
-        limits.check_shape(table.source, len(table.names), table.n_rows)
+        limits.check_shape(table.source, len(table.names), table.n_rows, is_sparse=table.values.n_stored is not None)
     return table
 
 

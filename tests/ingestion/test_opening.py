@@ -136,3 +136,10 @@ def test_a_fit_on_a_file_transforms_rows_that_would_be_guessed_at(saved):
     selector = dfs.FTestSelector(1).fit(saved("a,b\n1,0.5\n1,0.1\n9,0.2\n8,0.6\n"), [0, 0, 1, 1])
     later = saved("a,b\n" + "".join(f"{row},0.5\n" for row in range(10)), "later.csv")
     assert np.asarray(selector.transform(later))[:, 0].tolist() == list(range(10))
+
+
+def test_the_limit_on_cells_spares_sparse_tables(ingest, monkeypatch):
+    monkeypatch.setattr("dfs.ingestion.limits.MAX_CELLS", 23)
+    assert ingest(sparse.csr_array(X)).shape == (4, 6)
+    with pytest.raises(dfs.DfsError, match="limit of a dense table is 23"):
+        ingest(X)

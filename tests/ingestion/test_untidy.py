@@ -169,3 +169,10 @@ def test_storage_options_take_booleans_in_any_case():
         "ssl": True,
         "key": "No",
     }
+
+
+def test_a_last_row_of_totals_is_no_feature(ingest, saved):
+    path = saved(f"ID\ts1\ts2\ts3\n{BODY}Total\t6\t3\t10\n")
+    with pytest.raises(DfsError, match="summary of the others"):
+        ingest(path, y=[0, 1, 0], transpose=True)
+    assert ingest(path, y=[0, 1, 0], transpose=True, drop="Total").X[:].tolist() == GENES

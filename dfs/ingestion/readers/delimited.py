@@ -34,8 +34,8 @@ def read_delimited(file: TextFile, request: Request) -> RawTable:
         table.notes.append(f"Took {reader.header.n_rows} rows of {file.source} for its header")
     if reader.decimal == ",":
         table.notes.append(f"Read decimal commas in {file.source}")
+    reader.refuse_totals(table)
     if not request.transpose:
-        reader.refuse_totals(table)
         return table
     table = transposed(table, request, list(reader.label_rows.values()))
     if reader.dropped_rows:

@@ -100,7 +100,7 @@ def _matrix(path: str, source: str, request: Request, transpose: bool) -> Source
             return ArraySource(dense.T if transpose else dense)
         n_rows, n_columns, n_entries = map(int, sizes.split())
         shape = (n_columns, n_rows) if transpose else (n_rows, n_columns)
-        limits.check_shape(source, shape[1], shape[0])
+        limits.check_shape(source, shape[1], shape[0], is_sparse=True)
         parts = _entries(file, banner, (n_rows, n_columns), n_entries, source)
         return _by_rows((part.T if transpose else part for part in parts), shape, n_entries, request)
 
