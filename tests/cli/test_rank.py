@@ -187,6 +187,6 @@ def test_store_checkpoint_and_ranking_on_s3_keep_the_secret(s3, client):  # noqa
     selector = dfs.RandomCCASelector(random_state=0, storage_options=options).fit(X, y)
     assert pd.read_csv(io.BytesIO(files["bucket/rank/r.csv"])).column.tolist() == list(np.argsort(selector.ranking_))
     history = client.run_on_scheduler(lambda dask_scheduler: repr(list(dask_scheduler.transition_log)))
-    assert "dfs_screen" in history
+    assert "dfs-screen" in history
     seen = [first.stderr, second.stderr, files, history, client.get_worker_logs(), selector, selector._repr_html_()]
     assert SECRET not in repr(seen)

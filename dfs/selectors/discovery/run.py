@@ -1,5 +1,6 @@
 """Select features at a false discovery rate: search among candidates on the client, and scan the table for more."""
 
+import logging
 import warnings
 from dataclasses import replace
 from numbers import Real
@@ -32,6 +33,8 @@ from dfs.selectors.job import (
     scores_from_order,
 )
 
+logger = logging.getLogger(__name__)
+
 MOST_ROWS = 100_000  # of the columns that the client holds whole
 _NEWCOMERS = 128  # columns, from the ranking and then from each scan
 _MOST_HELD = 2**26  # values of the candidates' terms, beyond which those outside the model make room
@@ -57,6 +60,18 @@ class Sample(NamedTuple):
         if len(rows) < table.shape[0]:
             table = table.over(table.source.view(rows))
         return cls(rows, table, np.ones(len(rows)) if weights is None else weights[rows])
+
+
+class _Fetched(NamedTuple):
+    """Some of the job's columns, standardised, in the sample's rows."""
+
+    values: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, job: Job, sample: Sample, columns: np.ndarray) -> "_Fetched":
+        columns = np.sort(columns)
+        return cls(sample.table.fetch(job.executor, columns), columns)
 
 
 def stages(rate: float | None, source: Source, workers: Workers) -> list[Stage]:
@@ -100,7 +115,8 @@ def _q_given_others(job: Job, leaders: np.ndarray, rate: float) -> np.ndarray:
     ``leaders`` are the job's columns, best first. The search starts among the first of them.
     """
     sample, hypotheses = Sample.of(job, even_share=0.5), _hypotheses(job, rate)
-    trials = [trial for each in _comparisons(job, sample) for trial in _trials(job, sample, each, hypotheses, leaders)]
+    sample, first = _without_repeats(job, sample, _Fetched.of(job, sample, leaders[:_NEWCOMERS]))
+    trials = [trial for each in _comparisons(job, sample) for trial in _trials(job, sample, each, hypotheses, first)]
     if not trials:
         groups = job.data.groups
         what, count = ("rows", len(sample.rows)) if groups is None else ("groups", numbered(groups).max() + 1)
@@ -119,6 +135,24 @@ def _q_given_others(job: Job, leaders: np.ndarray, rate: float) -> np.ndarray:
     q[job.features(job.columns)] = 1
     q[list(p_values)] = q_values(np.array(list(p_values.values())), hypotheses.n_features, _HELD_BACK)
     return q
+
+
+def _without_repeats(job: Job, sample: Sample, leaders: _Fetched) -> tuple[Sample, _Fetched]:
+    """Leave out rows that copy others, as after oversampling. Only a likeness in the leaders starts that search."""
+    own = leaders.values[:, leaders.columns < job.n_features]
+    outlines = (own @ np.random.default_rng(0).standard_normal((own.shape[1], 4))).round(2)
+    if len(np.unique(outlines, axis=0)) == len(outlines):
+        return sample, leaders
+    from dfs.scoring.repeats import repeated_rows
+
+    source = sample.table.source.view(columns=range(job.n_features))
+    data = replace(job.data.take(sample.rows), source=source)
+    kept = np.flatnonzero(~repeated_rows(job.executor, data, np.arange(len(sample.rows))))
+    if len(kept) == len(sample.rows):
+        return sample, leaders
+    logger.info(f"{len(sample.rows) - len(kept):,} rows are copies of others, and add no evidence for fdr.")
+    table = sample.table.over(sample.table.source.view(kept))
+    return Sample(sample.rows[kept], table, sample.weights[kept]), leaders._replace(values=leaders.values[kept])
 
 
 def grouped_p_values(job: Job, sample: Sample, Z: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -157,19 +191,13 @@ def _comparisons(job: Job, sample: Sample) -> list[Comparison]:
     return comparisons(clipped_scores(targets, sample.weights).astype(np.float64), given, units)
 
 
-def _trials(
-    job: Job, sample: Sample, comparison: Comparison, hypotheses: Hypotheses, leaders: np.ndarray
-) -> list[Trial]:
+def _trials(job: Job, sample: Sample, comparison: Comparison, hypotheses: Hypotheses, leaders: _Fetched) -> list[Trial]:
     """Search among the leaders, and again with the best columns of each scan, until those no longer help."""
-
-    def fetched(columns: np.ndarray) -> Candidates:
-        columns = np.sort(columns)
-        return Candidates.of(sample.table.fetch(job.executor, columns), columns, comparison)
 
     def searched(candidates: Candidates, earlier: list[Trial]) -> list[Trial]:
         return [trial.searched() for trial in new_trials(candidates, comparison, hypotheses, earlier)]
 
-    candidates, is_new = fetched(leaders[:_NEWCOMERS]), ~np.isin(job.columns, leaders[:_NEWCOMERS])
+    candidates, is_new = Candidates.of(*leaders, comparison), ~np.isin(job.columns, leaders.columns)
     trials, probes = searched(candidates, []), _probes(job, sample, comparison)
     for _ in range(_MOST_SCANS):
         if not is_new.any() or not (unfinished := [trial for trial in trials if trial.is_open]):
@@ -181,7 +209,9 @@ def _trials(
         if candidates.vectors.size > _MOST_HELD:
             candidates = candidates.take(np.isin(candidates.columns, _kept_columns(trials)))
         places = np.flatnonzero(is_new)[best_first(scores)[:_NEWCOMERS]]
-        is_new[places], candidates = False, Candidates.joined(candidates, fetched(job.columns[places]))
+        is_new[places] = False
+        newcomers = Candidates.of(*_Fetched.of(job, sample, job.columns[places]), comparison)
+        candidates = Candidates.joined(candidates, newcomers)
         earlier, trials = trials, searched(candidates, trials)
         if not _has_progressed(earlier, trials):
             break

@@ -37,7 +37,7 @@ def scan(
     table, vectors = table.select(columns), np.hstack([residuals, probes]).astype(np.float32)
     slabs = slabs_of(table.source, max(8, 2 * vectors.shape[1]))
     scaling = Scaling(table.mean, table.scale, _CLIP, bool(table.missing.any()))
-    by_rows = [(rows, executor.put(pick(vectors, rows))) for rows in slabs.rows]
+    by_rows = [(rows, executor.share(pick(vectors, rows))) for rows in slabs.rows]
     groups = [[(table.source.piece(r, c), scaling.take(c), part) for r, part in by_rows] for c in slabs.columns]
     skew = np.mean(residuals**3, axis=0) / np.mean(residuals**2, axis=0) ** 1.5
     return np.concatenate([_scores(sums, len(vectors), skew) for sums in executor.reduce("scan", _sums, groups)])

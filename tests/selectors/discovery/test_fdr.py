@@ -55,6 +55,19 @@ def test_repeated_measures_are_not_independent_evidence():
     assert summary.p_value[20:].isna().all()
 
 
+def test_copies_of_rows_are_not_more_evidence():
+    X, y, relevant = planted(100, 300, n_relevant=2)
+    rows = np.arange(500) % 100
+    assert found(X[rows], y[rows]) == relevant.tolist()
+    assert found(X[rows], y[::-1][rows]) == []
+
+
+def test_rows_that_coincide_by_chance_all_count():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(4000, 5))
+    assert found(X, rng.random(4000) < 0.4 + 0.1 * X[:, 2]) == [2]
+
+
 def test_few_groups_are_named_as_the_cause():
     X, y, _ = planted(90, 20, noise=3)
     with pytest.warns(UserWarning, match="only 3 groups.*covariates"):
