@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -16,6 +16,9 @@ from dfs.errors import DfsError
 from dfs.ingestion.request import fold
 from dfs.parameters import Scheduler
 from dfs.store.contents import is_present
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
@@ -160,6 +163,13 @@ def is_frame(table: Any) -> bool:
     if nw.dependencies.is_pandas_dataframe(table) or nw.dependencies.is_dask_dataframe(table):
         return True  # without a look at each of its names
     return isinstance(nw.from_native(table, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def is_reordered(index: "pd.Index | None", other: "pd.Index | None") -> bool:
+    """Tell whether two pandas indexes have the same entries in different orders."""
+    if index is None or other is None or index.equals(other):
+        return False
+    return bool(index.isin(other).all() and other.isin(index).all())
 
 
 def computed(value: Any, scheduler: Scheduler) -> Any:

@@ -13,6 +13,7 @@ from os.path import commonpath
 from typing import Any
 from urllib.parse import unquote
 
+import narwhals as nw
 import numpy as np
 
 from dfs.data.arrays import plain_array
@@ -62,6 +63,8 @@ def read_source(source: Any, request: Request) -> RawTable:
         return _read_path(source, request)
     if library_of(source) == "anndata" and hasattr(source, "obs"):
         return _reader("annotated.read_anndata")(source, name, request)
+    if request.is_labels and nw.dependencies.is_pandas_series(source):
+        source = source.to_frame()  # Its index may name the samples.
     source = unwrapped(source)
     if is_frame(source):
         return _reader("frames.read_frame")(source, name, request)

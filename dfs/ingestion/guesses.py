@@ -50,6 +50,7 @@ _MANY = 20  # Up to so many different values are always categories.
 _CHANCE = 1e-6  # What is rarer than this is no accident.
 
 
+@np.errstate(invalid="ignore")  # An infinite value is refused later, by its row and column.
 def leave_out_identifiers(table: RawTable, request: Request) -> None:
     """Leave out the columns that name, number or date the rows. Tables are often sorted by class, which they leak."""
     settled = {*table.left_out, *request.kept_columns(table.names)}
@@ -57,13 +58,13 @@ def leave_out_identifiers(table: RawTable, request: Request) -> None:
     for column in sorted(table.levels.keys() - settled):
         if _names_rows(table, column):
             table.left_out[column] = IDENTIFIERS
-    columns, head = _head(table, settled | table.levels.keys())
+    columns, head = first_rows(table, settled | table.levels.keys())
     is_whole, is_distinct = _are_whole(head), (np.diff(np.sort(head, axis=0), axis=0) != 0).all(axis=0)
     is_named = np.array([_suggests_bookkeeping(table.names[column]) for column in columns.tolist()], bool)
     shuffled = []
     for some in batches(columns[(is_whole & is_distinct) | is_named].tolist(), 128):
         for column, values in zip(some, table.gather(some, _MOST_ROWS).T.astype(np.float64), strict=True):
-            values = values[~np.isnan(values)]
+            values = values[np.isfinite(values)]
             if reason := _bookkeeping(table.names[column], values) if len(values) else None:
                 table.left_out[column] = reason
             elif _are_too_distinct(values):
@@ -72,7 +73,8 @@ def leave_out_identifiers(table: RawTable, request: Request) -> None:
         table.left_out |= dict.fromkeys(shuffled, IDENTIFIERS)
 
 
-def _head(table: RawTable, settled: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
+@np.errstate(invalid="ignore")
+def first_rows(table: RawTable, settled: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return the columns that are worth a look, and their first rows."""
     columns = np.arange(len(table.names))
     if len(columns) > 2 * _EDGE:
@@ -150,7 +152,7 @@ def naming_column(table: RawTable, request: Request) -> int | None:
 def leave_out_copies(table: RawTable, given: Mapping[str, Column], request: Request) -> None:
     """Leave out the columns that were given again by their values, as in ``y=frame["label"]``."""
     settled = {*table.left_out, *request.kept_columns(table.names)}
-    columns, head = _head(table, settled | table.levels.keys())
+    columns, head = first_rows(table, settled | table.levels.keys())
     for name, column in given.items():
         suspects = {table.names.index(name)} - settled if name in table.names else set()
         if table.n_rows >= _MANY and column.is_text:  # In fewer rows, columns can be equal by accident.
@@ -163,6 +165,7 @@ def leave_out_copies(table: RawTable, given: Mapping[str, Column], request: Requ
                 table.left_out[position] = f"the same values as {name!r}"
 
 
+@np.errstate(invalid="ignore")
 def find_subjects(table: RawTable, target: Column, taken: Collection[int], request: Request) -> dict[str, Column]:
     """Return the column by which rows share a subject, who has one target value, and leave out all such columns."""
     rows = np.flatnonzero(is_present(target.values))
@@ -188,7 +191,7 @@ def _possible_subjects(
         return
     settled = {*taken, *request.kept_columns(table.names)}
     settled |= {column for column, reason in table.left_out.items() if reason not in (IDENTIFIERS, FREE_TEXT)}
-    columns, head = _head(table, settled)
+    columns, head = first_rows(table, settled)
     if not len(columns := columns[_are_whole(head)]):
         return
     # Rows with the first row's target and with others, in a random order, show most columns to be no subjects.
@@ -268,10 +271,10 @@ def _why_not_categories(table: RawTable, column: int) -> str | None:
         return "empty"
     if levels.declared:
         return None
-    if holds_dates(levels):
-        return DATES
     if levels.counts == [table.n_rows]:
         return "the same text in every row"
+    if holds_dates(levels):
+        return DATES
     if all(_LIST.fullmatch(text) for text in levels.codes):
         return "lists"
     refuse_numbers_as_text(table, column)

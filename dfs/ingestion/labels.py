@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
 from dfs.errors import DfsError, some_of
-from dfs.ingestion.columns import Column
+from dfs.ingestion.columns import Column, is_reordered
+from dfs.ingestion.guesses import first_rows
 from dfs.ingestion.raw_table import DROPPED, IDENTIFIERS, RawTable
 from dfs.ingestion.request import INDEX_NAMES, Request, fold, matching, natural_order, suggests_identifier
 
@@ -53,8 +54,12 @@ class Key:
         return self.is_numeric and fold(self.name) in (*INDEX_NAMES, "index")
 
     @cached_property
+    def rises(self) -> bool:
+        return self.is_numeric and self.is_unique and all(int(a) < int(b) for a, b in pairwise(self.distinct))
+
+    @property
     def counts_rows(self) -> bool:
-        return self.is_numeric and self.is_unique and bool((np.diff(list(map(int, self.distinct))) == 1).all())
+        return self.rises and all(int(last) - int(self.distinct[0]) < len(self.texts) for last in self.distinct[-1:])
 
 
 @dataclass(eq=False)
@@ -81,10 +86,11 @@ class Join:
     def kind(self) -> int:
         own, other = self.own, self.other
         is_shared = bool(own.name) and fold(own.name) == fold(other.name)
-        both_count = own.counts_rows and other.counts_rows and own.distinct[:1] == other.distinct[:1]
-        if own.is_index or other.is_index or (both_count and not is_shared):
+        # Numbers that rise in both tables may be each one's own row numbers.
+        both_rise = own.rises and other.rises
+        if own.is_index or other.is_index or (both_rise and other.counts_rows and not is_shared):
             return _BY_ROW_NUMBERS
-        if is_shared and not both_count and (own.is_identifier or other.is_unique):
+        if is_shared and not both_rise and (own.is_identifier or other.is_unique):
             return _BY_SHARED_NAME
         return _BY_IDENTIFIER if own.is_identifier else _BY_OTHER_COLUMN
 
@@ -110,6 +116,7 @@ def possible_joins(data: RawTable, labels: RawTable, not_keys: Collection[int], 
         )
     pairs = [Join(own, other) for own, other in product(owns, others)]
     pairs = [join for join in pairs if join.own.is_identifier or fold(join.own.name) == fold(join.other.name)]
+    pairs += [Join(own, other) for other in others for own in _columns_among(data, other, request)]
     for kind in _KINDS:
         if joins := [join for join in pairs if join.kind == kind and join.is_possible]:
             break
@@ -117,7 +124,8 @@ def possible_joins(data: RawTable, labels: RawTable, not_keys: Collection[int], 
     other_names = [key for key in others if key.is_identifier]
     # Row numbers must not stand in for names that fail to match.
     unmatched = [key for key in other_names if not key.is_index and all(join.other is not key for join in joins)]
-    if joins and not (kind == _BY_ROW_NUMBERS and own_names and unmatched):
+    is_in_order = all(join.other.counts_rows for join in joins) and any(not key.counts_rows for key in unmatched)
+    if joins and not (kind == _BY_ROW_NUMBERS and ((own_names and unmatched) or is_in_order)):
         return [join for join in joins if join.n_rows > max(each.n_rows for each in joins) / 2]
     if own_names and unmatched:
         raise DfsError(
@@ -164,6 +172,17 @@ def _keys_of_data(data: RawTable, others: Sequence[Key], request: Request) -> li
     return keys
 
 
+def _columns_among(data: RawTable, other: Key, request: Request) -> list[Key]:
+    """Return the data's columns that look like measurements, but whose numbers are those of a key of the labels."""
+    is_key = other.is_identifier and other.is_numeric and not other.is_index and not other.counts_rows
+    if not is_key or not data.may_hold_bookkeeping or request.ids or data.ids_are_given:
+        return []
+    columns, head = first_rows(data, data.left_out.keys() | data.levels.keys())
+    is_among = np.isin(head, np.array(other.distinct, np.float64)).mean(axis=0) > 0.9
+    keys = [Key(data.names[column], column, data.texts(column), False) for column in columns[is_among].tolist()]
+    return [key for key in keys if len(key.distinct) > len(other.distinct) / 2]
+
+
 def label_rows(data: RawTable, labels: RawTable, joins: Sequence[Join], columns: Sequence[Column]) -> np.ndarray:
     """Return the row of ``labels`` for each row of ``data``, or -1. All the joins must agree in ``columns``."""
     if not joins:
@@ -198,6 +217,8 @@ def _rows_in_order(data: RawTable, labels: RawTable) -> np.ndarray:
             f"{labels.source} has no column of sample names, and its {labels.n_rows:,} rows are not the "
             f"{data.n_rows:,} of {data.source}. Add the names, or give one label per row."
         )
+    if is_reordered(labels.index, data.index):
+        raise DfsError("The labels have the data's index in another order. Give labels.loc[X.index], or reset both.")
     files = [] if data.files is None else list(dict.fromkeys(data.files))
     if files == sorted(files) != sorted(files, key=natural_order):
         raise DfsError(

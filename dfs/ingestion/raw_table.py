@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,9 @@ from dfs.ingestion.columns import Column, Levels, as_text, computed
 from dfs.numerics.geometry import Index, Shape, as_slice
 from dfs.parameters import Scheduler
 from dfs.store.locations import Location
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DROPPED = "dropped"
 FREE_TEXT = "free text"
@@ -40,7 +43,7 @@ class RawTable:
     sample_ids: np.ndarray | None = None
     ids_name: str | None = None  # Of the column that the sample ids came from.
     ids_are_given: bool = False
-    index: Any = None  # A pandas frame's.
+    index: "pd.Index | None" = None  # A pandas frame's.
     files: np.ndarray | None = None  # Each row's file, if there are several.
     former_names: Sequence[str] = ()  # The columns before transposing.
     defaults: dict[str, list[str]] = field(default_factory=dict)  # The columns that the format gives a role, by role.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfs.errors import DfsError, some_of
-from dfs.ingestion.columns import Column, columns_of, computed, library_of
+from dfs.ingestion.columns import Column, columns_of, computed, is_reordered, library_of
 from dfs.ingestion.guesses import (
     find_subjects,
     holds_dates,
@@ -129,13 +129,11 @@ def _apply_options(tables: Sequence[RawTable], request: Request) -> None:
 def _convert(values: Any, data: RawTable, role: str) -> dict[str, Column]:
     """Convert an argument's values, unless pandas says that they are the data's rows in another order."""
     columns = columns_of(values, data.n_rows, role)
-    if data.index is not None and library_of(values) == "pandas" and hasattr(values, "index"):
-        index = values.index
-        if not index.equals(data.index) and index.isin(data.index).all() and data.index.isin(index).all():
-            raise DfsError(
-                f"{role} has the index of X in another order. Give {role}.loc[X.index] to pair rows by the index, or "
-                f"{role}.to_numpy() to pair them by position."
-            )
+    if library_of(values) == "pandas" and is_reordered(getattr(values, "index", None), data.index):
+        raise DfsError(
+            f"{role} has the index of X in another order. Give {role}.loc[X.index] to pair rows by the index, or "
+            f"{role}.to_numpy() to pair them by position."
+        )
     return columns
 
 

@@ -136,3 +136,23 @@ def test_files_in_a_shells_order_are_not_joined_in_order(ingest, saved):
     paths = sorted(saved(f"f\n{part}.5\n", f"part.{part}.csv") for part in range(11))
     with pytest.raises(DfsError, match="10 before 2"):
         ingest(paths, labels=saved("y\n" + "u\nv\n" * 5 + "u\n", "l.csv"))
+
+
+def test_a_numeric_key_under_two_names_beats_row_numbers(ingest, saved):
+    data = saved(",mrn,f\n0,5120,.1\n1,77,.2\n2,903,.3\n")
+    assert ingest(data, "y", labels=saved(",y,record\n0,w,903\n1,u,5120\n2,v,77\n", "l.csv")).y.tolist() == list("uvw")
+    with pytest.raises(DfsError, match="sample names"):
+        ingest(data, "y", labels=saved(",y,record\n0,w,904\n1,u,5121\n2,v,78\n", "l.csv"))
+
+
+def test_a_shared_column_that_only_numbers_each_tables_rows_does_not_win(ingest, saved):
+    data = saved("row,name,f\n1,a,.1\n2,b,.2\n4,c,.3\n5,d,.4\n")
+    with pytest.raises(DfsError, match="--id"):
+        ingest(data, "y", labels=saved("row,clip,y\n1,b,v\n2,a,u\n3,d,u\n4,c,v\n", "l.csv"))
+
+
+def test_pandas_labels_are_never_paired_against_their_index(ingest):
+    X = pd.DataFrame({"f": [0.1, 0.2, 0.3]}, list("abc"))
+    assert ingest(X, labels=pd.Series(list("wuu"), list("cab"), name="y")).y.tolist() == list("uuw")
+    with pytest.raises(DfsError, match="index in another order"):
+        ingest(X.set_axis([2, 0, 1]), labels=pd.DataFrame({"y": list("uuw")}))

@@ -143,3 +143,13 @@ def test_the_limit_on_cells_spares_sparse_tables(ingest, monkeypatch):
     assert ingest(sparse.csr_array(X)).shape == (4, 6)
     with pytest.raises(dfs.DfsError, match="limit of a dense table is 23"):
         ingest(X)
+
+
+def test_svmlight_that_never_uses_the_last_index_fits_training_also_as_a_store(ingest, saved):
+    schema, test = open_table(saved("0 1:2\n1 3:1\n", "train.svm")).schema, saved("0 1:5\n1 2:4\n", "test.svm")
+    for X in (test, ingest(test)):
+        assert open_table(X, like=schema).X.gather(range(3)).tolist() == [[5, 0, 0], [0, 4, 0]]
+
+
+def test_numpys_booleans_are_booleans():
+    assert dfs.LFDA(standardize=np.True_).fit(X, [0, 1, 0, 1]).transform(X).shape == (4, 1)

@@ -176,3 +176,15 @@ def test_a_last_row_of_totals_is_no_feature(ingest, saved):
     with pytest.raises(DfsError, match="summary of the others"):
         ingest(path, y=[0, 1, 0], transpose=True)
     assert ingest(path, y=[0, 1, 0], transpose=True, drop="Total").X[:].tolist() == GENES
+
+
+def test_prose_around_a_table_is_skipped_but_not_within_it(ingest, saved):
+    rows = "".join(f"{row}.5\t1\t{row % 2}\n" for row in range(40))
+    store = ingest(saved("Setting: on, off\n" * 60 + f"a\tb\ty\n{rows}#end\tof table\nExported by the lab\n"), "y")
+    assert store.shape == (40, 2)
+    assert [note.partition(" the table")[0] for note in store.notes] == [
+        "Skipped 60 line(s) above",
+        "Skipped 1 line(s) below",
+    ]
+    with pytest.raises(DfsError, match="line 42: 1 values"):
+        ingest(saved(f"a\tb\ty\n{rows}Second batch\n{rows}"), "y")

@@ -213,7 +213,9 @@ def read_contents(contents: Contents, source: str, request: Request) -> RawTable
     """Read a store's contents, or a table that is already open."""
     if request.transpose:
         raise DfsError(f"{source} is a store, whose rows are always samples. Leave out --transpose.")
-    schema = contents.schema
+    schema, width = contents.schema, contents.X.shape[1]
+    ends = None if schema.names is None else (schema.names[0], schema.names[-1])
+    is_svmlight = contents.X.n_stored is not None and ends in (("0", str(width - 1)), ("1", str(width)))
     return RawTable(
         source,
         Numbered(contents.X.shape[1]) if schema.names is None else schema.names.tolist(),
@@ -224,5 +226,6 @@ def read_contents(contents: Contents, source: str, request: Request) -> RawTable
         vectors={name: Column(each, contents.target_tasks.get(name)) for name, each in contents.columns.items()},
         sample_ids=contents.sample_ids,
         defaults=dict(contents.roles),
+        absent_is_zero=is_svmlight,
         notes=list(contents.notes),
     )

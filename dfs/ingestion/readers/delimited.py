@@ -9,9 +9,9 @@ from typing import Any
 
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
-from dfs.ingestion.numbers import decimal_mark
+from dfs.ingestion.numbers import decimal_mark, is_number
 from dfs.ingestion.raw_table import DROPPED, RawTable
-from dfs.ingestion.readers.header import find_header, is_marked, n_annotations
+from dfs.ingestion.readers.header import LAST_ROWS, find_header, is_marked, n_annotations
 from dfs.ingestion.request import Request, matching, tidy
 from dfs.ingestion.reshaping import transposed
 from dfs.ingestion.text_file import Cells, Line, TextFile, split_exactly, split_quickly
@@ -28,6 +28,8 @@ def read_delimited(file: TextFile, request: Request) -> RawTable:
     table = read_text_table(Layout(file, reader.header.names, reader.rows, reader.split, reader.decimal), request)
     if n_above := reader.n_annotations + reader.header.n_titles:
         table.notes.append(f"Skipped {n_above:,} line(s) above the table in {file.source}")
+    if reader.footer:
+        table.notes.append(f"Skipped {len(reader.footer):,} line(s) below the table in {file.source}")
     if not reader.header.n_rows:
         table.notes.append(f"{file.source} has no header, so its columns are x0, x1, ... (--header says otherwise)")
     elif reader.header.n_rows > 1:
@@ -62,6 +64,7 @@ def _find_separator(texts: list[str], source: str) -> str:
     """Return the separator that occurs equally often in the most lines."""
     if told := re.fullmatch(r'"?sep=(.)"?', texts[0]):
         return told[1]
+    texts = texts[-LAST_ROWS:]
     bare = [re.sub(r'"[^"]*"', "q", text) if '"' in text else text for text in texts]
     agreement = {}
     for separator in _SEPARATORS:
@@ -98,6 +101,7 @@ class _Reader:
         given = None if request.is_labels else request.decimal  # Labels often come from another program than the data.
         self.decimal = given or decimal_mark(cells, self.separator, file.source, request.decimal)
         self.last_row: Line = sample[-1]
+        self.footer: list[Line] = []
         self.label_rows: dict[int, list[str]] = {}  # By line: the targets and groups of a transposed file.
         self.dropped_rows: dict[int, str] = {}  # By line: its features that are not read, and so may hold anything.
 
@@ -147,6 +151,7 @@ class _Reader:
     def rows(self) -> Iterator[Line]:
         wanted, unwanted = self.request.with_roles, self.request.drop
         lengths = {len(text) + extra for text in self.above for extra in (0, 1)}
+        self.footer = []
         for number, text in self._records():
             name = [self._unquote(text.partition(self.separator)[0])] if self.request.transpose else None
             # Appending one file to another repeats the header, and perhaps the byte-order mark.
@@ -159,13 +164,18 @@ class _Reader:
                 continue
             elif name and matching(unwanted, name):
                 self.dropped_rows[number] = name[0]
+            elif self.separator not in text and " " in text.strip() and len(self.header.names) > 2:
+                self.footer.append((number, text))
             else:
+                yield from self.footer  # Prose is no footer if rows follow it, and is refused as a broken row.
                 self.last_row = number, text
                 yield self.last_row
 
     def _is_annotation(self, text: str) -> bool:
-        """Tell whether a line within or below the table is a comment: marked as one, and too short for a row."""
-        return text[0] in "#!^" and is_marked(text) and text.count(self.separator) < (len(self.header.names) - 1) // 2
+        """Tell whether a line within or below the table is a comment: marked as one, short, and not of numbers."""
+        if text[0] not in "#!^" or text.count(self.separator) >= len(self.header.names) - 1 or not is_marked(text):
+            return False
+        return not any(map(is_number, text.split(self.separator)))
 
     def refuse_totals(self, table: RawTable) -> None:
         number, text = self.last_row

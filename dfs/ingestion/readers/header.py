@@ -12,6 +12,7 @@ from dfs.ingestion.request import Numbered, Request, fold, matching, pattern_of,
 from dfs.store.spreadsheet import unescape
 
 Row = list[str]
+LAST_ROWS = 50  # Of those examined. They show the table's form, however long the text above it.
 _COLUMNS_EXAMINED = 200
 _ERROR_VALUE = re.compile(r"#(N/?A\b|[A-Z/0]+[!?])")  # A spreadsheet's.
 
@@ -86,7 +87,7 @@ def _numbers(row: Row) -> list[float]:
 
 
 def _usual_width(rows: list[Row]) -> int:
-    return Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    return Counter(map(len, reversed(rows[-LAST_ROWS:]))).most_common(1)[0][0]
 
 
 def _count_titles(rows: list[Row]) -> int:
