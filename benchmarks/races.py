@@ -27,7 +27,7 @@ def main(n_tries):
             "Two first ingests": lambda n: ingests_at_once(writers, f"{url}/first{n}", options, is_first=True),
             "Two replacements": lambda n: ingests_at_once(writers, f"{url}/later{n}", options, is_first=False),
             "A replacement during a ranking": lambda n: replacement_during_ranking(
-                f"{url}/ranked{n}", options, delay=(n / n_tries) ** 3
+                f"{url}/ranked{n}", options, delay=2 * n / n_tries
             ),
         }
         header("Race", "Outcomes")

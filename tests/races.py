@@ -38,11 +38,10 @@ def ingests_at_once(writers, url, options, is_first):
 
 
 def replacement_during_ranking(url, options, delay):
-    """Rank a store, and start to replace it with noise once ``delay`` of the ranking's time has passed."""
+    """Rank a store, and start to replace it with noise once ``delay`` times an ingest's time has passed."""
     X, y, _ = planted(60, 9000)
-    store, selector = dfs.ingest(X, url, y=y, storage_options=options), dfs.RandomCCASelector(random_state=0)
     start = time.monotonic()
-    expected = selector.fit(store).ranking_
+    store, selector = dfs.ingest(X, url, y=y, storage_options=options), dfs.RandomCCASelector(random_state=0)
     duration = time.monotonic() - start
     with ThreadPoolExecutor(1) as pool:
         ranking = pool.submit(selector.fit, store)
@@ -51,5 +50,5 @@ def replacement_during_ranking(url, options, delay):
     if isinstance(ranking.exception(), dfs.DfsError):
         assert "was replaced" in str(ranking.exception())
         return "error"
-    assert_array_equal(ranking.result().ranking_, expected)
+    assert_array_equal(ranking.result().ranking_, dfs.RandomCCASelector(random_state=0).fit(X, y).ranking_)
     return "old ranking"
