@@ -21,7 +21,7 @@ SUMMED_AT_ONCE = 16  # the most slabs that a task sums before it sends its Gram 
 _PILOT_COLUMNS, _MOST_PILOT_STRIPS = 512, 8
 _LEAST_ROWS_FOR_PAIRS = 1000  # on fewer, only a pair that all but determines the target stands out among millions
 _SUMMED_VALUES, _SUMMED_ROWS = 2**21, 2**19  # the most in a task, of a sparse table
-_HALVE_ABOVE, _KEEP, _LAST = 600, 0.75, 8
+_HALVE_ABOVE, _KEEP, _LAST = 600, 2 / 3, 8
 _SECONDS_PER_FINALIST = 25e-6  # in one round
 _OVERHEAD = 30 * 2**20
 
@@ -123,7 +123,7 @@ def _screening(source: Source, p: int, workers: Workers) -> Screening:
 def _refining(p: int) -> Iterator[Refining]:
     while p:
         keeps = 0 if p <= _LAST else math.ceil(p * (0.5 if p > _HALVE_ABOVE else _KEEP))
-        yield Refining(p, keeps, max(4 * TILE_ROWS, 8 * p))  # few columns need few rows
+        yield Refining(p, keeps, max(2 * TILE_ROWS, 8 * p))  # few columns need few rows
         p = keeps
 
 
