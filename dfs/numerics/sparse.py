@@ -64,7 +64,7 @@ class Shifted(NamedTuple):
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """Return ``Z' diag(weights) Z``."""
-        total = (self.stored.T @ (sparse.diags_array(weights, dtype=np.float64) @ self.stored)).toarray()
+        total = (self.stored.T @ (sparse.diags_array(weights, dtype=np.float64) @ self.stored)).toarray(order="C")
         half = self.stored.T @ weights + self.zero * weights.sum(dtype=np.float64) / 2
         total += np.column_stack([half, self.zero]) @ np.vstack([self.zero, half])
         return total

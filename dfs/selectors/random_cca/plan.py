@@ -20,6 +20,7 @@ SAMPLE_ROWS = 8192  # the most rows on which the finalists' kernels are fitted
 SUMMED_AT_ONCE = 16  # the most slabs that a task sums before it sends its Gram matrix
 _PILOT_COLUMNS, _MOST_PILOT_STRIPS = 512, 8
 _LEAST_ROWS_FOR_PAIRS = 1000  # on fewer, only a pair that all but determines the target stands out among millions
+_LEAST_ROWS_TO_SHARE = 800  # the Gram matrix of fewer takes no longer to form than to add
 _SUMMED_VALUES, _SUMMED_ROWS = 2**21, 2**19  # the most in a task, of a sparse table
 _HALVE_ABOVE, _KEEP, _LAST = 600, 2 / 3, 8
 _SECONDS_PER_FINALIST = 25e-6  # in one round
@@ -80,7 +81,7 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers) 
         stages.append(Stage(f"screen {m:,} columns", count_column_slabs(m), 0, memory))
         if count := len(pair_parts(screening.n_paired)):
             stages.append(Stage(f"pair {screening.n_paired:,} columns", count * (count + 3) // 2, 0, raw(FINALISTS)))
-    elif n > SLAB:
+    elif len(summed_rows((n, p), None)) > 1:
         stages.append(Stage("find outliers", 1, rows / n, raw(p) + 4 * rows * p))
 
     n_row_slabs = len(summed_rows((n, p), source.n_stored and source.n_stored * p // source.shape[1]))
@@ -144,6 +145,8 @@ def deal(rng: np.random.Generator, count: int, most: int) -> list[np.ndarray]:
 
 def mixed_rows(rng: np.random.Generator, n_rows: int) -> np.ndarray:
     """Return a slab's height of a tall table's rows: a strip from each part, in case they are sorted by class."""
+    if n_rows <= SLAB:
+        return np.arange(n_rows)
     parts = np.array_split(np.arange(n_rows // STRIP), SLAB // STRIP)
     return (STRIP * np.array([rng.choice(part) for part in parts])[:, None] + np.arange(STRIP)).ravel()
 
@@ -190,11 +193,14 @@ def count_pair_rows(n_rows: int) -> int:
 
 def pair_parts(n_columns: int) -> list[range]:
     """Cut the columns that are paired into parts, of which each two make a task."""
-    return spans(n_columns, FINALISTS)
+    return spans(n_columns, FINALISTS if n_columns > FINALISTS else FINALISTS // 2)
 
 
 def summed_rows(shape: Shape, n_stored: int | None) -> list[range]:
-    """Return the rows that each task of the finalists' sums takes."""
-    if not n_stored or not is_sparse_enough(n_stored, shape):
-        return spans(shape[0])
-    return spans(shape[0], int(np.clip(shape[0] * _SUMMED_VALUES // n_stored, SLAB, _SUMMED_ROWS)))
+    """Return the rows that each task of the sums takes. A full set of finalists is worth two tasks."""
+    n_rows, most = shape[0], SLAB
+    if n_stored and is_sparse_enough(n_stored, shape):
+        most = int(np.clip(n_rows * _SUMMED_VALUES // n_stored, SLAB, _SUMMED_ROWS))
+    if shape[1] == FINALISTS and _LEAST_ROWS_TO_SHARE <= n_rows <= most:
+        return [range(n_rows // 2), range(n_rows // 2, n_rows)]
+    return spans(n_rows, most)

@@ -29,7 +29,7 @@ class Screened(NamedTuple):
     table: Table  # of the finalists
     finalists: np.ndarray
     carried: np.ndarray  # their saliencies
-    rule: Clipping | None  # for their sums, if those take several slabs
+    rule: Clipping | None  # as the kernel round found it
     dropped: np.ndarray  # best first
     unscreened: Sample | None  # columns that were picked without regard to the targets
 
@@ -87,7 +87,7 @@ def screen(
         table.select(kept),
         survivors[kept],
         saliency[kept],
-        Clipping(*(vector[kept] for vector in rule)) if table.shape[0] > SLAB else None,
+        Clipping(*(vector[kept] for vector in rule)),
         np.concatenate([survivors[order[planning.FINALISTS :]], dropped]),
         unscreened,
     )

@@ -8,7 +8,7 @@ from dfs.engine.executor import Executor, Handle, fold
 from dfs.engine.table import Table
 from dfs.numerics import blas
 from dfs.numerics.clipping import Clipping, apply_clipping, apply_to_sparse, rescale
-from dfs.numerics.geometry import SLAB, as_slice, spans
+from dfs.numerics.geometry import as_slice, spans
 from dfs.numerics.sparse import Sparse, cheapest_form
 from dfs.selectors.random_cca import kernel, stepwise
 from dfs.selectors.random_cca import plan as planning
@@ -49,7 +49,7 @@ def sum_finalists(
     """Return the `Finalists` of all the table's columns, held by a worker."""
     n_rows = table.shape[0]
     (sampler,) = rng.spawn(1)  # so that repeating rows leaves the later draws as they were
-    if rule is None and n_rows > SLAB:  # sums over slabs need one rule for all
+    if rule is None and len(planning.summed_rows(table.shape, None)) > 1:  # sums over slabs need one rule for all
         pilot = cell_of(table, known, planning.mixed_rows(sampler, n_rows))
         rule = next(executor.map("find outliers", _rule_of, [(pilot,)]))
     sample = np.sort(sampler.choice(n_rows, min(n_rows, planning.SAMPLE_ROWS), replace=False))
@@ -83,7 +83,8 @@ def _sums(cell: Cell, rule: Clipping | None, sample: np.ndarray) -> Sums:
     X = cheapest_form(cell.raw.as_stored())
     if not isinstance(X, np.ndarray) and _is_cheaper_sparse(X := X.tocsr()):
         Z, weighted = apply_to_sparse(X, cell.mean, rule), V * w[:, None].astype(np.float64)
-        sampled = apply_clipping(X[sample].toarray(), cell.mean, rule)
+        sampled = Z.stored[sample].astype(np.float32).toarray()
+        sampled += Z.zero.astype(np.float32)
         return Sums(np.tril(Z.gram(w).astype(np.float32)), Z.cross(weighted), V.T @ weighted, sampled)
 
     def of_run(rows: range) -> Sums:
