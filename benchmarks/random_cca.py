@@ -1,6 +1,6 @@
-"""Time RandomCCASelector's whole ranking beside abess, fastcan and pybiglasso, all free to use every core.
+"""Time RandomCCASelector's whole ranking beside abess and fastcan, all free to use every core.
 
-    pip install abess fastcan pybiglasso
+    pip install abess fastcan
     python -m benchmarks.random_cca DATA_FOLDER
 
 DATA_FOLDER holds sets/emodb_compare.npz and sets/fsdd_compare.npz, which stacked give 1,435 rows of real features.
@@ -12,13 +12,12 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import pybiglasso
 from fastcan import FastCan
 from sklearn.preprocessing import scale
 
 import dfs
 from benchmarks import peers
-from benchmarks.harness import best_time, header, row, size, table
+from benchmarks.harness import best_time, header, row, size
 from dfs.selectors.random_cca import kernel as kernel_cca
 
 
@@ -58,9 +57,6 @@ def main(folder):
         X = np.nan_to_num(np.vstack([data["X"] for data in sets[:count]]))
         y = np.unique(np.concatenate([data["y"].astype(str) for data in sets[:count]]), return_inverse=True)[1]
         compare(X, y, {"abess, six sizes": peers.abess, "fastcan, 400": fastcan_400}, rate)
-    X, y = table(1000, 100_000, classes=2)
-    preferred = np.asfortranarray(X, np.float64)  # converted for it in advance
-    compare(X, y, {"pybiglasso, default path": lambda X, y: pybiglasso.biglasso(preferred, y)}, rate)
 
 
 if __name__ == "__main__":

@@ -122,7 +122,8 @@ class RandomCCASelector(WeightedSelector):
         self.verbose = verbose
 
     def _plan(self, executor: Executor, data: Dataset, n_columns: int) -> Plan:
-        return make_plan(data.source, n_columns, self._count_vectors(data), workers_for(executor, data.source))
+        workers = workers_for(executor, data.source)
+        return make_plan(data.source, n_columns, self._count_vectors(data), workers, data.target.n_columns)
 
     def _measure(self, executor: Executor, data: Dataset, wishes: Wishes) -> Table:
         if data.schema.levels or wishes.together:  # the columns to screen are yet to be made

@@ -54,7 +54,7 @@ class Plan(NamedTuple):
     stages: list[Stage]
 
 
-def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers) -> Plan:
+def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, n_targets: int = 1) -> Plan:
     """Plan the ranking of some columns. ``n_vectors`` counts the targets, the covariates and the forced columns."""
     (n, p), c = (source.shape[0], n_columns), n_vectors
     rows, sample, screening, stages = min(n, SLAB), min(n, SAMPLE_ROWS), None, []
@@ -67,7 +67,7 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers) 
     if p > SURVIVORS:
         stages.append(_pilot_stage(source, p, c, workers))
     if p > FINALISTS:
-        screening = _screening(source, p, workers)
+        screening = _screening(source, p, n_targets, workers)
         if screening.n_copying:
             copied = table_pass_memory(slabs_of(source), source.dtype.itemsize) if is_sparse(source) else raw(SLAB)
             stages.append(Stage("gather", screening.n_copying, 1, min(copied, raw(p))))
@@ -108,9 +108,11 @@ def _pilot_stage(source: Source, p: int, n_vectors: int, workers: Workers) -> St
     return Stage("find common factors", n_tasks, _count_pilot_strips(p) * STRIP / p, memory)
 
 
-def _screening(source: Source, p: int, workers: Workers) -> Screening:
+def _screening(source: Source, p: int, n_targets: int, workers: Workers) -> Screening:
     n, slabs = source.shape[0], copying_slabs(source)
-    n_paired = 0 if n < _LEAST_ROWS_FOR_PAIRS else p if p <= SURVIVORS else FINALISTS
+    n_paired = p if p <= SURVIVORS else FINALISTS
+    if n < max(_LEAST_ROWS_FOR_PAIRS, _LEAST_ROWS_FOR_PAIRS // 4 * n_targets):  # pairs are tried on one mix of targets
+        n_paired = 0
     if p <= SURVIVORS and n > SLAB:  # the copy would be the whole of a tall table
         return Screening(p, n_paired, 0, None)
     n_shares = None
