@@ -56,7 +56,7 @@ class Job:
     @property
     def with_included(self) -> np.ndarray:
         """The sorted columns that a search sees: those to rank, and the included ones that vary."""
-        return np.union1d(self.columns, self.included[self.table.spread[self.included] > 0])
+        return np.sort(np.concatenate([self.columns, self.included[self.table.spread[self.included] > 0]]))
 
     @property
     def with_gaps(self) -> np.ndarray:

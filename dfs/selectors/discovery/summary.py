@@ -53,7 +53,7 @@ def describe_features(job: Job, standing: Standing, leading: np.ndarray, task: T
     head = np.arange(job.n_features) if standing.head is None else standing.head
     owner, leading = head[job.features(np.arange(job.table.shape[1]))], leading[head[leading] == leading]
     leaders = job.with_included[np.isin(owner[job.with_included], leading)]
-    layout = _Layout(owner, np.union1d(job.columns, standing.having(Status.COPY)), leaders)
+    layout = _Layout(owner, np.sort(np.concatenate([job.columns, standing.having(Status.COPY)])), leaders)
     sample, bases, words = _sample(job), _bases(job), Words.of(job, task)
     Z = sample.table.fetch(job.executor, leaders) if leaders.size else np.empty((len(sample.rows), 0))
     cross, pairs = _read(job, sample, bases, layout.tested, Z)
@@ -100,7 +100,11 @@ def _of_features(job: Job, layout: _Layout, best: np.ndarray, p_values: np.ndarr
 
 def _near_copies(layout: _Layout, best: np.ndarray, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Return leading features, and beside each one a stand-in, closest first."""
-    first, second, silent = layout.leaders[pairs.leader], layout.tested[pairs.other], np.setdiff1d(layout.tested, best)
+    first, second, silent = (
+        layout.leaders[pairs.leader],
+        layout.tested[pairs.other],
+        layout.tested[~np.isin(layout.tested, best)],
+    )
     counts = ~np.isin(first, silent) & ~np.isin(second, silent) & (layout.owner[first] != layout.owner[second])
     order = np.flatnonzero(counts)[np.argsort(-pairs.closeness[counts].round(6), kind="stable")]
     return layout.owner[first[order]], layout.owner[second[order]]
