@@ -6,6 +6,7 @@ from dfs.data.dataset import Schema
 from dfs.data.derived import remapped
 from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
+from dfs.ingestion import limits
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Numbered, Request, fold, refuse_repeats
 
@@ -78,3 +79,22 @@ def _codes_like(table: RawTable, column: int, known: np.ndarray) -> np.ndarray:
     if new := [text for text, code in zip(own.codes, codes, strict=True) if np.isnan(code) and own.count(text)]:
         table.notes.append(f"Categories of {table.names[column]!r} that are new, and count as missing: {some_of(new)}")
     return np.array([*codes, np.nan])
+
+
+def with_indicators(source: Source, schema: Schema) -> Source:
+    """Return a table for distances and projections: each category as indicator columns, in its column's place."""
+    widths = np.ones(source.shape[1], np.intp)
+    for column, levels in schema.levels.items():
+        if len(levels) > limits.MAX_INDICATORS:
+            name = column if schema.names is None else schema.names[column]
+            raise DfsError(
+                f"Column {name!r} has {len(levels):,} categories; a projection takes {limits.MAX_INDICATORS:,}. Merge "
+                "them, or drop the column."
+            )
+        widths[column] = 1 if len(levels) == 2 else len(levels)
+    lookups, starts = {}, np.cumsum(widths) - widths
+    for column, levels in schema.levels.items():
+        # With one category, as in market baskets, absence is the other. With two, one indicator says everything.
+        for place, indicator in enumerate(np.eye(len(levels))[len(levels) - widths[column] :], starts[column]):
+            lookups[int(place)] = np.append(indicator, 0 if len(levels) == 1 else np.nan)
+    return remapped(source, np.repeat(np.arange(len(widths)), widths), lookups) if lookups else source

@@ -11,6 +11,7 @@ from scipy import sparse
 import dfs
 from dfs.cli import main
 from dfs.data.source import Stacked
+from dfs.ingestion.later import with_indicators
 from dfs.ingestion.opening import features_only, open_dataset, open_table
 
 X = np.arange(24.0).reshape(4, 6) * (np.arange(6) % 2) ** 0.5
@@ -153,3 +154,9 @@ def test_svmlight_that_never_uses_the_last_index_fits_training_also_as_a_store(i
 
 def test_numpys_booleans_are_booleans():
     assert dfs.LFDA(standardize=np.True_).fit(X, [0, 1, 0, 1]).transform(X).shape == (4, 1)
+
+
+def test_categories_as_indicators():
+    table = open_table(TRAIN[["site", "a", "ok"]])
+    expected = pd.get_dummies(TRAIN["site"]).assign(a=TRAIN["a"], ok=TRAIN["ok"]).astype(float)
+    assert_array_equal(with_indicators(table.X, table.schema).gather(range(5)), expected)
