@@ -172,3 +172,11 @@ def test_what_is_forced_in_is_a_candidate_and_a_baseline(as_covariate):
     assert alone["uar"] == result.table["uar"][0] > result.table["uar"][1]
     assert "No other feature clearly adds" in result.notes[0]
     assert np.mean(result.model.predict(frame[["age"]]) == y) > 0.8
+
+
+def test_a_subject_that_was_found_in_training_is_looked_for_in_the_test_table(fingerprints):
+    frame = fingerprints.assign(speaker_id=100 + SPEAKERS)
+    with pytest.raises(dfs.DfsError, match="also occur in train"):
+        dfs.evaluate(frame[:150], "label", test=frame[147:], **F_TEST)
+    unnamed = dfs.evaluate(frame[:150], "label", test=fingerprints[150:], sizes=[5], cv=2, **F_TEST)
+    assert unnamed.notes[0].startswith("The test rows have no groups")

@@ -234,3 +234,11 @@ def test_a_scikit_learn_selector_that_finds_its_own_size_keeps_it(selector):
     expected = cross_val_predict(make_pipeline(selector, LinearRegression()), X.astype(float), y, cv=FOLDS)
     np.testing.assert_allclose(result.predictions()["predicted"], expected)
     assert sorted(result.features()["column"]) == list(selector.fit(X, y).get_support(indices=True))
+
+
+def test_a_cluster_gives_the_same_figures_with_categories_covariates_and_other_selectors(shops, client):
+    frame, y = shops
+    options = {"covariates": "kind", "methods": ["f-test", SelectKBest(f_regression, k=1)], "sizes": [2], "cv": 2}
+    local, remote = (dfs.evaluate(frame, y, scheduler=each, **options) for each in (None, client))
+    pd.testing.assert_frame_equal(remote.table, local.table)
+    np.testing.assert_allclose(remote.model.predict(frame), local.model.predict(frame))
