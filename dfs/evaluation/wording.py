@@ -136,7 +136,7 @@ def cautions(result: "Evaluation") -> list[str]:
     for name, what in ((COVARIATES_ALONE, "covariates"), (INCLUDED_ALONE, "included features")):
         if name in result.advantages and verdict(metric, result.advantages[name]) != "better":
             alone = figure(metric, result.outcomes[name].scores[metric].value)
-            found.append(f"The {what} alone get {label(metric)} {alone}. No other feature clearly adds to them.")
+            found.append(f"The {what} alone get {label(metric)} {alone}. The selection is not clearly better.")
     if ALL_FEATURES in result.advantages and verdict(metric, result.advantages[ALL_FEATURES]) == "worse":
         found.append("All features together score clearly better on the same rows, so selecting has a cost here.")
     return found

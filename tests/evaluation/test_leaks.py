@@ -170,7 +170,7 @@ def test_what_is_forced_in_is_a_candidate_and_a_baseline(as_covariate):
     assert result.size == alone["size"] == 1 - as_covariate
     assert result.score.value == pytest.approx(alone["uar"], abs=0.02)
     assert alone["uar"] == result.table["uar"][0] > result.table["uar"][1]
-    assert "No other feature clearly adds" in result.notes[0]
+    assert "The selection is not clearly better" in result.notes[0]
     assert np.mean(result.model.predict(frame[["age"]]) == y) > 0.8
 
 
