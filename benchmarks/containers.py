@@ -1,4 +1,4 @@
-"""Rank a store through the services of deploy/compose.yaml, over TLS, and compare with a local run.
+"""Rank a store through the services of deploy/compose.yaml, over TLS, and compare with a run in one container.
 
     docker build -f deploy/Dockerfile -t dfs .
     python -m benchmarks.containers
@@ -12,14 +12,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import dfs
 from benchmarks.harness import header, row, size, table
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
-RANK = ["run", "--rm", "--no-TTY", "client", "rank", "s.zarr", "-o", "ranking.csv", "--scheduler"]
+RANK = ["run", "--rm", "--no-TTY", "client", "rank", "s.zarr"]
 
 
 def main(folder):
@@ -27,7 +26,7 @@ def main(folder):
     subprocess.run([DEPLOY / "make-certificates.sh", folder / "certs"], check=True, capture_output=True)
     (data := folder / "data").mkdir()
     X, y = table(200, 20_000)
-    expected = dfs.RandomCCASelector(random_state=0).fit(dfs.ingest(X, data / "s.zarr", y=y)).ranking_
+    dfs.ingest(X, data / "s.zarr", y=y)
     environment = os.environ | {"DFS_USER": f"{os.getuid()}:{os.getgid()}", "DFS_FOLDER": str(data)}
 
     def compose(*arguments, **options):
@@ -36,10 +35,11 @@ def main(folder):
 
     try:
         compose("up", "--detach", "--no-build", "--pull", "never", check=True)
-        compose(*RANK, "tls://scheduler:8786", check=True)
-        is_same = np.array_equal(np.argsort(pd.read_csv(data / "ranking.csv").column) + 1, expected)
+        compose(*RANK, "-o", "cluster.csv", "--scheduler", "tls://scheduler:8786", check=True)
+        compose(*RANK, "-o", "alone.csv", check=True)
+        is_same = pd.read_csv(data / "cluster.csv").column.equals(pd.read_csv(data / "alone.csv").column)
         n_workers = compose("logs", "scheduler", capture_output=True).stdout.count("Register worker addr: tls://")
-        plain = compose(*RANK, "tcp://scheduler:8786", capture_output=True)
+        plain = compose(*RANK, "--scheduler", "tcp://scheduler:8786", capture_output=True)
     finally:
         compose("down", "--timeout", "2")
     header("Store", "Workers over TLS", "Same ranking", "Refused without TLS")
