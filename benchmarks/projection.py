@@ -20,7 +20,7 @@ from distributed import Client, SchedulerPlugin
 
 import dfs
 from benchmarks.harness import header, in_new_process, peak_memory, row, size
-from tests.processes import Processes
+from tests.processes import Processes, wait_until
 
 N_WORKERS, MEMORY = 200, "2GB"
 # The three 12 GB shapes of `benchmarks.scale`, grown alike both ways.
@@ -41,9 +41,10 @@ def project(name, shape, read_rate):
     with tempfile.TemporaryDirectory() as folder, Processes(Path(folder), {"PYTHONPATH": os.getcwd()}) as processes:
         X = zarr.create_array(f"{folder}/X", shape=shape, chunks=(512, 512), dtype="f4")
         y, address = np.random.default_rng(0).standard_normal(shape[0]), processes.scheduler().address
-        processes.start("-m", "benchmarks.emulation", address, N_WORKERS, MEMORY, read_rate)
+        workers = processes.start("-m", "benchmarks.emulation", address, N_WORKERS, MEMORY, read_rate)
         with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(N_WORKERS, 300)
+            wait_until(lambda: workers.poll() is not None or len(client.nthreads()) == N_WORKERS, 300)
+            assert workers.poll() is None, workers.log.read_text()
             client.register_plugin(GraphSize(), name="size")
             selector = getattr(dfs, name)(scheduler=client, random_state=0)
             before = clocks(client)
