@@ -79,12 +79,13 @@ def rates():
     summed, factors = sums._sums(narrow, None, np.arange(SLAB)), narrow.raw.load()
     tile = slcca._gram_tile([bases], [standardised])
     solve = partial(slcca._solve_from_gram, [np.arange(FINALISTS)], [tile], [range(FINALISTS)], 0, model)
-    judged = screening._judge_slab(wide, (0,))
+    is_unscreened = np.arange(SLAB) < STRIP
+    judged = screening._judge_slab(wide, is_unscreened, (0,))
     calls = {
         "moments": measured_noise(SLAB, SLAB, 0),
         "moments and trends": measured_noise(SLAB, SLAB, 4),
         "project": lambda: table._times(narrow.raw, scaling, np.ones((FINALISTS, 1))),
-        "judge": lambda: screening._judge_slab(wide, (0,)),
+        "judge": lambda: screening._judge_slab(wide, is_unscreened, (0,)),
         "clip": lambda: screening._factors(narrow),
         "pair": lambda: screening._pair_scores(factors, factors, factors[:, 0], False),
         "sums": lambda: sums._sums(narrow, judged.rule._make(v[:FINALISTS] for v in judged.rule), np.arange(0)),
@@ -95,8 +96,8 @@ def rates():
     }
     other = slab(FINALISTS)
     twice = sums._join(summed, sums._sums(other._replace(known=narrow.known), None, np.arange(SLAB)))
-    finalists = sums._conditioned(twice, narrow.known.take(np.tile(np.arange(SLAB), 2)))
-    return {name: best_time(call, 3) for name, call in calls.items()}, finalists, judged.rule
+    finalists = sums._conditioned(twice, narrow.known.take(np.tile(np.arange(SLAB), 2)), judged.unscreened)
+    return {name: best_time(call, 3) for name, call in calls.items()}, finalists, judged
 
 
 def scaled(name, size, timed_size):
@@ -130,10 +131,11 @@ def kept(piece, keep):
     return seconds, token(np.prod(shape))
 
 
-def judged(cell, seed):
+def judged(cell, is_unscreened, seed):
     seconds, (n, p) = reading(cell.raw)
-    rule = rates()[2]._make(vector[:p] for vector in rates()[2])
-    return seconds + scaled("judge", n * p, SLAB**2), screening.Judged(rng.random(p), rule)
+    real = rates()[2]
+    rule = real.rule._make(vector[:p] for vector in real.rule)
+    return seconds + scaled("judge", n * p, SLAB**2), real._replace(saliency=rng.random(p), rule=rule)
 
 
 def factors(cell):
