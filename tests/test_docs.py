@@ -22,6 +22,8 @@ def commands(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_samples_run(page, tmp_path, monkeypatch):
+    if "import anndata" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("anndata")
     monkeypatch.chdir(tmp_path)
     with_fresh_output(page)
     assert all(map(str.strip, blocks(page, "text"))), "run `python -m tests.manual` on this page"
