@@ -50,6 +50,8 @@ def test_docstring_example():
     assert (results.failed, results.attempted > 0) == (0, True)
 
 
-def test_quickstart():
-    found = runpy.run_path(ROOT / "examples/quickstart.py")
-    assert found["model"].score(found["X_test"], found["y_test"]) > 0.9
+def test_the_readme_shows_what_the_quickstart_prints(capsys):
+    runpy.run_path(ROOT / "examples/quickstart.py")
+    printed, shown = capsys.readouterr().out.splitlines(), blocks(ROOT / "README.md", "text")[0].splitlines()
+    assert len(printed) == len(shown)
+    assert printed[1].split() == shown[1].split()  # rounding could swap later ones

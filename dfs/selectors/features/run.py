@@ -129,9 +129,9 @@ def score_with_crossings(job: Job, score: Callable[[Job], np.ndarray]) -> np.nda
 
 
 def _with_crossings(job: Job) -> Job:
-    levels, columns = job.data.schema.levels, job.with_included
-    if job.evidence is None or len(columns) > _MOST_CROSSED:
+    if job.evidence is None or len(job.columns) > _MOST_CROSSED:
         return job
+    levels, columns = job.data.schema.levels, job.with_included
     telling = columns[job.evidence[columns] > kernel.LEAST_EVIDENCE]
     by_evidence = dict.fromkeys(job.features(telling[np.argsort(-job.evidence[telling], kind="stable")]).tolist())
     leaders = [j for j in by_evidence if j in levels and len(levels[j]) * kernel.N_BINS <= _MOST_CELLS][:_N_LEADERS]
