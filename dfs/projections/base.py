@@ -1,7 +1,9 @@
 """What the supervised projections share: input, limits and `transform`."""
 
+import logging
 from abc import ABCMeta, abstractmethod
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dfs.data.arrays import ArraySource
-from dfs.data.dataset import Dataset
+from dfs.data.dataset import Dataset, Schema
 from dfs.data.source import Source, View
 from dfs.engine.executor import Executor
 from dfs.engine.limits import Memory
@@ -17,8 +19,11 @@ from dfs.engine.session import open_executor
 from dfs.engine.table import measure
 from dfs.errors import DfsError
 from dfs.estimator import EngineEstimator
-from dfs.ingestion.opening import open_dataset, open_features
+from dfs.ingestion.later import with_indicators
+from dfs.ingestion.opening import open_dataset, open_features, open_table
 from dfs.parameters import Scheduler, check_count
+
+logger = logging.getLogger(__name__)
 
 
 def in_memory(source: Source) -> bool:
@@ -38,6 +43,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
     verbose: bool
     eigenvalues_: np.ndarray
     _restored_scheduler: Scheduler = None
+    _like: Schema | None = None  # the fitted table's, if it has categories or columns that were passed over
 
     @abstractmethod
     def _project(self, executor: Executor, source: Source) -> np.ndarray:
@@ -54,8 +60,14 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         """
         check_is_fitted(self, "eigenvalues_")
         scheduler = self.scheduler if self._has_cluster() else None
-        source, names = open_features(X, self.storage_options, scheduler)
-        self._check_features(source.shape[1], names)
+        if self._like is None:
+            source, names = open_features(X, self.storage_options, scheduler)
+            self._check_features(source.shape[1], names)
+        else:
+            options = {"storage_options": self.storage_options, "scheduler": scheduler, "need_target": False}
+            source, names = open_table(X, {}, like=self._like, **options).X, None
+            self._check_features(source.shape[1], None)
+            source = with_indicators(source, self._like)
         with open_executor(
             None if in_memory(source) else scheduler, self.verbose, self.n_jobs, self.memory
         ) as executor:
@@ -83,7 +95,13 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
                 f"{type(self).__name__} needs one column of classes, but the target is continuous or has several "
                 "columns. If its values are classes, set task='classification'; otherwise cut it into classes."
             )
-        return data
+        for note in data.notes:
+            logger.info(note)
+        self._like = data.schema if data.schema.levels or data.schema.passed_over else None
+        self._record_features(data.source.shape[1], data.schema.names)
+        if not data.schema.levels:
+            return data
+        return replace(data, source=with_indicators(data.source, data.schema), schema=Schema())
 
     def _count_components(self, data: Dataset, most: int, why: str) -> int:
         if self.n_components is None:

@@ -119,7 +119,6 @@ class LFDA(Projection):
             )
         if self.embedding == "weighted":
             W *= np.sqrt(eigenvalues)
-        self._record_features(n_columns, data.schema.names)
         self.components_, self.mean_, self.eigenvalues_ = W.T / scaling.scale, scaling.mean, eigenvalues
         return self
 

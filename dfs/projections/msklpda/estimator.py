@@ -159,7 +159,6 @@ class MSKLPDA(Projection):
         if not solution.converged and self.max_iter > 1:
             message = f"The kernel weights were still changing after {self.max_iter} iterations. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self._record_features(data.source.shape[1], data.schema.names)
         self._model, self.landmarks_ = model, rows
         self.sigmas_, self.beta_, self.mappings_ = model.sigmas, model.beta, model.A
         self.kernel_weights_, self.eigenvalues_ = solution.weights, solution.eigenvalues
