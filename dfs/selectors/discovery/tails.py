@@ -7,6 +7,7 @@ from scipy import special
 
 _BIN_WIDTH = 0.2  # in standard deviations near the mean; bins widen in proportion further out
 _SMALL_GROUP = 0.1  # of the mean group's product of sums of squares
+_BLUR = 0.005  # the variance of normal noise that is added to the null, for what binning and fitting leave inexact
 _MOST_STEPS = 40
 
 
@@ -20,7 +21,9 @@ class _Histogram(NamedTuple):
     def of(cls, values: np.ndarray) -> "_Histogram":
         scores = (values - values.mean()) / values.std()
         bins = np.rint(np.arcsinh(scores) / _BIN_WIDTH).astype(np.intp)
-        bins -= bins.min()
+        bins += 1 - bins.min()
+        # The extremes stay exact: a sum beyond the last bin's mean would seem impossible.
+        bins[scores.argmax()], bins[scores.argmin()] = bins.max() + 1, 0
         counts, sums = np.bincount(bins), np.bincount(bins, scores)
         means, shares = sums[counts > 0] / counts[counts > 0], counts[counts > 0] / len(values)
         return cls(means / np.sqrt(shares @ means**2), shares)
@@ -43,16 +46,16 @@ def resampled_log_p(column: np.ndarray, residual: np.ndarray, z: float) -> float
         total = odds.sum(axis=1)
         mean = (odds * products).sum(axis=1) / total
         variance = (odds * np.square(products - mean[:, None])).sum(axis=1) / total
-        return counts @ (np.log(total) + tilt * largest), counts @ mean, counts @ variance
+        value = counts @ (np.log(total) + tilt * largest) + _BLUR * tilt**2 / 2
+        return value, counts @ mean + _BLUR * tilt, counts @ variance + _BLUR
 
-    z = min(z, 0.9999 * counts @ largest)  # binning can put the observed sum just out of reach
     low, high, tilt = 0.0, np.inf, z
     for _ in range(_MOST_STEPS):
         value, slope, curvature = cumulants(tilt)
         if abs(slope - z) <= 1e-5 * z:
             break
         low, high = (tilt, high) if slope < z else (low, tilt)
-        newton = tilt + (z - slope) / max(curvature, 1e-12)
+        newton = tilt + (z - slope) / curvature
         tilt = newton if low < newton < min(high, 4 * tilt) else min(4 * tilt, (low + high) / 2)
     else:
         value, _, curvature = cumulants(tilt)

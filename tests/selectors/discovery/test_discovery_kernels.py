@@ -25,7 +25,7 @@ def resampled_p(column, residual):
 def test_normal_data_get_the_normal_tail():
     column, residual = np.random.default_rng(0).standard_normal((2, 20_000))
     for z in (-5, 0.5, 3):
-        assert np.exp(tails.resampled_log_p(column, residual, z)) == pytest.approx(2 * stats.norm.sf(abs(z)), rel=0.05)
+        assert np.exp(tails.resampled_log_p(column, residual, z)) == pytest.approx(2 * stats.norm.sf(abs(z)), rel=0.1)
 
 
 @pytest.mark.parametrize(("n_carriers", "n_shared"), [(1, 1), (5, 2), (5, 5), (20, 4), (100, 10)])
@@ -36,6 +36,13 @@ def test_a_rare_value_in_rare_cases_gets_fishers_tail(n_carriers, n_shared):
     p_value, z = resampled_p(carriers, cases)
     assert exact / 2 < p_value < 4 * exact
     assert 2 * stats.norm.sf(z) < exact / 100  # what the correction is for
+
+
+@pytest.mark.parametrize("limit", [2.6, 2.8, 3, 3.2, np.inf])
+def test_one_row_proves_no_more_than_its_rank(limit):
+    residual = np.random.default_rng(0).standard_normal(3000).clip(-limit, limit)
+    p_value, _ = resampled_p(1.0 * (np.arange(3000) == residual.argmax()), residual)
+    assert p_value > 0.5 * np.mean(residual == residual.max())
 
 
 def test_skewed_data_get_the_tail_of_actual_draws():
