@@ -19,6 +19,7 @@ from benchmarks.harness import best_time
 from dfs.data.grid import assemble
 from dfs.data.source import Piece
 from dfs.engine import blocks, executor, table
+from dfs.engine.cluster.submission import Opaque
 from dfs.engine.local import LocalExecutor
 from dfs.engine.machine import single_blas_thread
 from dfs.numerics import moments
@@ -201,6 +202,8 @@ def replace_arithmetic():
     executor.add = lambda a, b: work(combined, a, b) if type(a) is tuple else add(a, b)
     sums._join, sums._conditioned = partial(work, combined), lambda *_: rates()[1]
     screening._factors = partial(work, factors)
+    # Each real worker fetches its few megabytes of shared vectors once. Here one process would copy them 200 times.
+    Opaque.open = lambda self: self.value[:1].copy() if isinstance(self.value, np.ndarray) else self.value
     blocks._kept, slcca._gram_tile, slcca._summarise = (partial(work, f) for f in (kept, gram_tile, summarise))
     LocalExecutor._combine = lambda self, combine, a, b: work(combined, a, b)
 
