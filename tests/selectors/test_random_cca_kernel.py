@@ -7,7 +7,7 @@ from sklearn.preprocessing import scale
 from dfs.numerics.clipping import apply_clipping, fit_clipping
 from dfs.selectors.random_cca import kernel as kernel_cca
 from dfs.selectors.random_cca import stepwise
-from dfs.selectors.random_cca.kernel import Kernel, Rows
+from dfs.selectors.random_cca.kernel import Kernel, Rows, Sample
 
 
 def tile(n=40, m=6, n_forced=0):
@@ -50,8 +50,11 @@ def test_nonlinear_gain_is_the_gap_to_the_rivals_best_leave_one_out_error(rivals
     gaps = min(errors(rivals, True), errors(rivals, False), key=sum) - errors([0, 1, 2], False)
     sure = gaps.mean() - 1.5 * gaps.std() / np.sqrt(len(Z))
     assert sure > 0
-    assert kernel_cca.nonlinear_gain(Z, rows, np.arange(3), np.array(rivals)) == pytest.approx(sure, rel=1e-5)
-    assert kernel_cca.nonlinear_gain(Z, rows, np.array(rivals), np.arange(3)) == 0
+    bands = [np.arange(len(Z))]
+    assert kernel_cca.nonlinear_gain(Sample(Z, rows), bands, np.arange(3), np.array(rivals)) == pytest.approx(
+        sure, rel=1e-5
+    )
+    assert kernel_cca.nonlinear_gain(Sample(Z, rows), bands, np.array(rivals), np.arange(3)) == 0
 
 
 def test_curved_columns_are_neither_straight_nor_merely_skewed():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import multivariate_t
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
@@ -111,3 +112,10 @@ def test_levels_that_fill_many_identical_rows_are_not_single_rows():
 def test_curves_among_many_columns_reach_the_top():
     X, y = problem(1000, 3000, n_relevant=2, noise=0.5)
     assert sorted(order_of(X, y + 0.5 * X[:, 2] ** 2 + 1.2 * np.abs(X[:, 3]))[:4]) == [0, 1, 2, 3]
+
+
+def test_faint_effects_are_told_from_their_neighbours_given_enough_rows():
+    rng = np.random.default_rng(0)
+    X = lfilter([0.7], [1, -0.7], rng.standard_normal((8000, 400)))
+    y = scale(X[:, 10::20] @ rng.choice([-1, 1], 20)) + 3 * rng.standard_normal(8000)
+    assert np.count_nonzero(order_of(X, y)[:20] % 20 == 10) >= 19

@@ -12,15 +12,17 @@ from dfs.engine.executor import Executor, Handle, add
 from dfs.numerics.geometry import Shape, spans
 from dfs.selectors.random_cca import kernel, models, stepwise
 from dfs.selectors.random_cca import plan as planning
-from dfs.selectors.random_cca.kernel import Kernel, Saliency
+from dfs.selectors.random_cca.kernel import Kernel, Saliency, Sample
 from dfs.selectors.random_cca.models import Counts
 from dfs.selectors.random_cca.rounds import Elimination
 from dfs.selectors.random_cca.sums import Finalists
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=kernel.RIDGE, share=1), Kernel(sharpness=5, ridge=kernel.RIDGE, share=2))
 _PRIOR_PLACES = 5  # the kernel order's prior halves over this many places
-_MOST_BANDS = 4  # of rows, on which the leaders' saliencies are taken once more
-_SPARED_ABOVE = 4 * models.LEADERS  # among more columns than this, a kernel does not see one column's curve
+_SLIGHT = 0.1  # a reliance that would change too little to be worth a fit
+_HALF_SMOOTHED = 10_000  # rows; so many tell a column from the neighbours that smoothing blurs it with
+_MOST_BANDS = 4  # of rows, on which the leaders' nonlinear gains are measured
+_SPARED_ABOVE = 2 * models.LEADERS  # among more columns than this, a kernel does not see one column's curve
 
 
 class Survey(NamedTuple):
@@ -108,9 +110,9 @@ def _linear_steps(finalists: Finalists, by_kernels: np.ndarray, bands: list[np.n
 
     support = models.support(n_behind, counts.rows, reliance)
     cross, weight = finalists.cross, support
-    if reliance:
+    if reliance > _SLIGHT:
         smooth = models.smoothed(finalists, counts, noise)
-        cross = reliance * smooth.cross + (1 - reliance) * cross
+        cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth.cross - cross)
         weight = support * _prior(by_kernels) ** (reliance * smooth.unsettled / (1 + noise))
     bonus = support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands)
     ridge = models.step_ridge(len(cross), noise, counts)
@@ -127,7 +129,7 @@ def _nonlinear_gains(
 ) -> np.ndarray:
     """Return each column's part of what the kernels' leaders surely explain beyond their ``rivals``."""
     leaders, judged, rows = by_kernels[: models.LEADERS], by_kernels[: 2 * models.LEADERS], finalists.rows
-    total = kernel.nonlinear_gain(finalists.Z[bands[0]], rows.take(bands[0]), leaders, rivals)
+    total = kernel.nonlinear_gain(Sample(finalists.Z, rows), bands, leaders, rivals)
     if not total:
         return np.zeros(len(by_kernels))
     # Saliency tells the leaders that matter from those that do not, but misses those that stand in for each other.

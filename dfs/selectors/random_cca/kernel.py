@@ -133,29 +133,37 @@ def curved_columns(Z: np.ndarray, rows: Rows, n_tests: int) -> np.ndarray:
     return best_first(scores)[: np.count_nonzero(scores > 2 * np.log(n_tests * Q.shape[1]))]
 
 
-def nonlinear_gain(Z: np.ndarray, rows: Rows, leaders: np.ndarray, rivals: np.ndarray) -> float:
+def nonlinear_gain(sample: Sample, bands: list[np.ndarray], leaders: np.ndarray, rivals: np.ndarray) -> float:
     """Return the variance that a Gaussian kernel on ``leaders`` surely explains beyond any fit on ``rivals``."""
-    ours = _leave_one_out(Z[:, leaders], rows, is_linear=False)
-    theirs = min((_leave_one_out(Z[:, rivals], rows, is_linear=kind) for kind in (True, False)), key=np.sum)
-    gains = theirs - ours
-    return float(max(gains.sum() - _MARGIN * gains.std() * len(Z) ** 0.5, 0))
+    gains = np.empty(0)
+    for band in bands:
+        rows, ours, theirs = sample.rows.take(band), sample.Z[np.ix_(band, leaders)], sample.Z[np.ix_(band, rivals)]
+        to_beat = min((_leave_one_out(theirs, rows, is_linear=kind) for kind in (True, False)), key=np.sum)
+        gains = np.append(gains, to_beat - _leave_one_out(ours, rows, is_linear=False))
+        if gains.mean() <= 0:
+            break
+    return float(max(gains.mean() - _MARGIN * gains.std() / len(gains) ** 0.5, 0))
 
 
 def _leave_one_out(Z: np.ndarray, rows: Rows, *, is_linear: bool) -> np.ndarray:
-    """Return each row's part of the mean squared error of a kernel ridge fit on the other rows."""
+    """Return each row's weighted squared error under a kernel ridge fit on the other rows."""
     Z, w = np.hstack([Z, rows.F]), rows.w
     S, scale = _exponents(Z, w)
     K = scale * (Z @ Z.T) if is_linear else _gaussian(S, 1)
     root = np.tril(blas.invert_triangle(_factor(K, RIDGE, w)))
     residuals = root.T @ (root @ _centred(rows.Q, w)) / np.square(root).sum(axis=0)[:, None]
-    return w / w.sum() * np.square(residuals).sum(axis=1)
+    return w / w.mean() * np.square(residuals).sum(axis=1)
 
 
 def merge_repeated_rows(Z: np.ndarray, rows: Rows) -> Sample:
     """Make one row, of their joint weight, of identical rows: a row's twin would give its target away."""
-    known, seen = np.hstack([rows.Q, rows.F]), dict[bytes, int]()
-    # Adding 0 gives -0.0 the bytes of 0.0.
-    first = [seen.setdefault((Z[i] + 0).tobytes() + (known[i] + 0).tobytes(), i) for i in range(len(Z))]
+    # Only rows that tie on one sum are compared in full. Unlike BLAS, einsum rounds every row alike.
+    sums = np.einsum("ij,j->i", Z, np.cos(np.arange(Z.shape[1], dtype=Z.dtype)))
+    _, tie, n_tied = np.unique(sums, return_inverse=True, return_counts=True)
+    first, seen = np.arange(len(Z)), dict[bytes, int]()
+    for i in np.flatnonzero(n_tied[tie] > 1).tolist():
+        whole = np.concatenate([Z[i], rows.Q[i], rows.F[i]]) + 0  # which gives -0.0 the bytes of 0.0
+        first[i] = seen.setdefault(whole.tobytes(), i)
     kept = np.unique(first)
     weights = np.bincount(first, rows.w)[kept]
     return Sample(Z[kept], rows.take(kept)._replace(w=(weights / weights.mean()).astype(np.float32)))
