@@ -1,4 +1,4 @@
-"""What all selectors share: input, column screening, checkpoints, the fitted attributes and `transform`."""
+"""The fit that all selectors share: open the input, make a job of it, and keep what the method returns."""
 
 import inspect
 import logging
@@ -11,9 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import clone
-from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dfs import __version__
@@ -26,17 +24,13 @@ from dfs.engine.placement import copying, place, workers_for
 from dfs.engine.session import open_executor
 from dfs.engine.table import Table, measure
 from dfs.errors import DfsError, some_of
-from dfs.estimator import EngineEstimator
-from dfs.ingestion.formats import is_lazy
 from dfs.ingestion.opening import open_dataset
 from dfs.parameters import (
     Columns,
     Folder,
     RandomState,
-    Size,
     Together,
     check_count_or_share,
-    count_of,
     draw_seed,
     find_columns,
 )
@@ -45,8 +39,9 @@ from dfs.selectors.discovery import run as discovery
 from dfs.selectors.discovery.fitted import N_LEADING, Imprint, check_leading, summary_frame
 from dfs.selectors.discovery.summary import Details, describe_features
 from dfs.selectors.features.run import with_plain_columns, with_plain_target
-from dfs.selectors.job import FullRanking, Job, Ranking, Standing, Status, Wishes, full_ranking, set_aside
-from dfs.selectors.transform import FittedColumns, labels_of, selected_columns
+from dfs.selectors.job import Job, Ranking, Standing, Status, Wishes, full_ranking, set_aside
+from dfs.selectors.selection import RankedColumns
+from dfs.selectors.transform import FittedColumns, labels_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,12 +50,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_DEFAULT_MOST = 100
 _NOT_SETTINGS = ("n_features_to_select", "scheduler", "n_jobs", "memory", "checkpoint", "storage_options", "verbose")
 
 
 def _report(target: Target, n_missing: int, status: np.ndarray) -> None:
-    logger.info(f"Ranking {len(status):,} features on {len(target.values):,} rows: {target}.")
+    logger.info(f"Ranking {(status < Status.EXCLUDED).sum():,} features on {len(target.values):,} rows: {target}.")
     if n_missing:
         logger.info(f"{n_missing:,} missing values count as their column's mean.")
     for kind, last in (("Copies of other columns", Status.COPY), ("Constant or empty columns", Status.CONSTANT)):
@@ -78,10 +72,9 @@ def _folds_stage(stages: Sequence[Stage], is_copied: bool) -> Stage:
     return Stage(f"rank {N_FOLDS} folds (at most)", N_FOLDS * tasks, N_FOLDS * passes, memory)
 
 
-class Selector(SelectorMixin, EngineEstimator):
+class Selector(RankedColumns):
     """A selector that ranks every column. A subclass sets its parameters and implements `_rank`."""
 
-    n_features_to_select: Size
     include: Columns
     exclude: Columns
     keep: Columns
@@ -92,12 +85,8 @@ class Selector(SelectorMixin, EngineEstimator):
     checkpoint: Folder
     verbose: bool
     random_state: RandomState = 0  # of a method that draws nothing
-    fdr: float | None = None  # of a method that does not offer it
     n_missing_: int
     task_: Task
-    _columns: FittedColumns
-    _full: FullRanking
-    _status: np.ndarray
     _q_given_others: np.ndarray | None
     _details: dict[int, Details]  # by the number of leading features
     _imprint: Imprint | None = None
@@ -158,21 +147,18 @@ class Selector(SelectorMixin, EngineEstimator):
                 stages.append(_folds_stage(stages, is_copied=copying(executor, data.source) is not None))
         return describe(stages, table_bytes(data.source))
 
-    @property
-    def _wants_auto(self) -> bool:
-        return isinstance(self.n_features_to_select, str) and self.n_features_to_select == "auto"
-
     def _wishes(self, data: Dataset) -> Wishes:
         n_columns, schema = data.source.shape[1], data.schema
         included = find_columns("include", self.include, n_columns, schema.names)
         excluded = find_columns("exclude", self.exclude, n_columns, schema.names)
         if (both := np.intersect1d(included, excluded)).size:
             raise DfsError(f"Columns {some_of(both)} are in both include and exclude. Keep each in one.")
-        for column in set(included.tolist()) & schema.passed_over.keys():
-            name = column if schema.names is None else schema.names[column]
-            raise DfsError(
-                f"include lists {name!r}, which is passed over ({schema.passed_over[column]}). List it in keep too."
+        if unranked := [j for j in included.tolist() if j in schema.passed_over]:
+            name, reason = (
+                unranked[0] if schema.names is None else schema.names[unranked[0]],
+                schema.passed_over[unranked[0]],
             )
+            raise DfsError(f"include lists {name!r}, which is passed over ({reason}). List it in keep too.")
         if self.keep_together is None:
             return Wishes(included, excluded, ())
         from dfs.selectors.features.together import column_sets
@@ -217,6 +203,8 @@ class Selector(SelectorMixin, EngineEstimator):
             self._columns = self._columns._replace(labels=labels_of(X))
         for note in data.notes:
             logger.info(note)
+        if data.weights is not None and not self._is_linear:
+            logger.warning(f"{type(self).__name__} defines no sample weights, so it ranks without the table's.")
         _report(data.target, self.n_missing_, self._status)
         total = self._full.count_features(self.n_features_in_)
         if isinstance(self.n_features_to_select, int) and self.n_features_to_select > total:
@@ -259,7 +247,7 @@ class Selector(SelectorMixin, EngineEstimator):
 
     def _prepare(self, executor: Executor, data: Dataset, wishes: Wishes, seed: int) -> tuple[Job, Standing, Imprint]:
         """Measure a placed table, set aside what needs no ranking, and turn the rest into plain columns."""
-        plain = with_plain_target(data)
+        plain = with_plain_target(data if self._is_linear else replace(data, weights=None))
         table = self._measure(executor, plain, wishes)
         standing = set_aside(table, data.schema, wishes, as_published=self._is_published)
         job = Job(executor, plain, table, standing.having(Status.RANKED), standing.having(Status.INCLUDED), seed)
@@ -359,55 +347,6 @@ class Selector(SelectorMixin, EngineEstimator):
         rows = (data.target.task, data.target.values, data.weights, data.groups, data.order, covariates)
         run = (__version__, type(self).__name__, settings, job.columns, job.table.digest(), rows)
         return Checkpoint(self.checkpoint, joblib.hash(run, "sha1"), self.storage_options)
-
-    @property
-    def n_features_(self) -> int:
-        """The number of selected columns. It follows ``n_features_to_select`` without a refit."""
-        check_is_fitted(self, "ranking_")
-        return self._full.count_columns(self._size)
-
-    @property
-    def _size(self) -> int:
-        """The number of selected features, of which a group of columns is one."""
-        wanted, count = self.n_features_to_select, self._full.count_features
-        total = count(len(self.ranking_))
-        if wanted is None or self._wants_auto:
-            if wanted is not None and self.own_size_ is None:
-                raise DfsError("n_features_to_select='auto' is chosen during fit. Fit again.")
-            size = max(1, min(total // 2, _DEFAULT_MOST)) if self.own_size_ is None else self.own_size_
-        else:
-            size = count_of("n_features_to_select", wanted, total)
-        counts = np.bincount(self._status, minlength=len(Status))
-        return int(np.clip(size, count(counts[Status.INCLUDED]), count(counts[: Status.EXCLUDED].sum())))
-
-    @property
-    def status_(self) -> np.ndarray:
-        """Why each feature stands where it does: included, ranked, copy, constant, excluded or identifier."""
-        check_is_fitted(self, "ranking_")
-        return np.array([status.name.lower() for status in Status], dtype=object)[self._status]
-
-    def _get_support_mask(self) -> np.ndarray:
-        return self.n_features_ >= self.ranking_
-
-    def transform(self, X: Any) -> Any:
-        """Return the selected columns.
-
-        A frame with text, categories or booleans gives a frame, a store or zarr array a Dask array, and a Dask
-        collection its own kind.
-        """
-        if not self.n_features_:
-            raise DfsError(f"{discovery.nothing_found(self.fdr, None)} So there are no columns to return.")
-        output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        wants_frame = output != "default"
-        selected = selected_columns(X, self.get_support(indices=True), self._columns, self.storage_options, wants_frame)
-        return selected.compute() if wants_frame and is_lazy(selected) else selected
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 class WeightedSelector(Selector):

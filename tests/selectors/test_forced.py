@@ -40,3 +40,14 @@ def test_the_weighted_partial_f_test_is_that_of_repeated_rows():
 @pytest.mark.parametrize("method", METHODS)
 def test_every_column_may_be_included(method):
     assert make_selector(method, include=list(range(9))).fit(*with_a_near_copy()).get_support().all()
+
+
+@pytest.mark.parametrize("selector", [dfs.CFSSelector(), dfs.MRMRSelector(measure="f")], ids=repr)
+def test_a_method_without_weights_says_that_it_ignores_a_files(selector, tmp_path, caplog):
+    X, y = with_a_near_copy()
+    header = "@relation r\n" + "".join(f"@attribute a{j} numeric\n" for j in range(10)) + "@data\n"
+    rows = [",".join(map(str, row)) + f",{{{50 if row[3] * row[9] > 0 else 1}}}" for row in np.column_stack([X, y])]
+    (tmp_path / "weighted.arff").write_text(header + "\n".join(rows))
+    expected = selector.fit(X, y).ranking_
+    np.testing.assert_array_equal(selector.fit(tmp_path / "weighted.arff").ranking_[:9], expected)
+    assert "ranks without the table's" in caplog.text
