@@ -22,7 +22,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from dfs import LFDA, MSKLPDA, DfsError
-from dfs.cli.inputs import input_options, opened_input
+from dfs.cli.inputs import input_options, open_input
+from dfs.ingestion.opening import features_only
 
 PLAIN = {"clip": None, "weight_features": False}
 ABLATIONS = {
@@ -77,12 +78,14 @@ def table(X, y, splits, ablations):
 @input_options
 def main(corpus, folds, ablations, options):
     try:
-        with opened_input(corpus, options) as store:
-            if store.task != "classification":
-                raise DfsError("The corpus needs a target of classes. Choose one with --target, or set --task.")
-            rows = store.labelled
-            X, y = store.X[:][rows].astype(np.float64), store.y[rows]
-            groups = None if store.groups is None else store.groups[rows]
+        corpus = features_only(open_input(corpus, options))
+        if corpus.task != "classification":
+            raise DfsError("The corpus needs a target of classes. Choose one with --target, or set --task.")
+        if corpus.schema.levels:
+            raise DfsError("The corpus has columns of categories. Leave them out with --drop.")
+        rows = np.flatnonzero(corpus.complete("y"))
+        X, y = corpus.X.piece(rows, range(corpus.X.shape[1])).load().astype(np.float64), corpus.values_of("y")[rows]
+        groups = None if corpus.groups is None else corpus.groups[rows]
         if groups is None:
             click.echo("The corpus has no groups, so one speaker may be on both sides of a split.", err=True)
         splitter = StratifiedKFold(folds, shuffle=True, random_state=0) if groups is None else GroupKFold(folds)

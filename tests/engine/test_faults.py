@@ -26,7 +26,7 @@ from tests.processes import Processes, kill, wait_until
 
 METHODS = {"random-cca": "RandomCCASelector", "slcca": "SLCCASelector"}
 
-# Workers load this. While the file `gate` exists, each lets two tasks of a stage through and holds the next.
+# Workers load this. While the file `gate` exists, each lets a stage begin, and then holds one of its tasks.
 GATE = """
 import collections, os, time
 from dfs.engine.cluster import worker
@@ -38,7 +38,8 @@ seen = collections.Counter()
 def gated():
     stage = get_worker().get_current_task()[0].rsplit("-", 1)[0]
     seen[stage] += 1
-    while stage != "dfs-column-statistics" and seen[stage] > 2 and os.path.exists("gate"):
+    is_saved = stage not in ("dfs-column-statistics", "dfs-gather")
+    while is_saved and seen[stage] > (1 if "screen" in stage else 2) and os.path.exists("gate"):
         open("held", "w").close()
         time.sleep(0.02)
     return machine.single_blas_thread()

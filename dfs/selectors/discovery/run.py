@@ -85,12 +85,12 @@ def stages(rate: float | None, source: Source, workers: Workers) -> list[Stage]:
 
 
 def nothing_found(rate: float | None, groups: np.ndarray | None) -> str:
-    message = f"No feature can be claimed at a false discovery rate of {rate}: none adds more than chance would."
+    message = f"No feature can be claimed at a false discovery rate of {rate}"
     if groups is None or (n_groups := numbered(groups).max() + 1) >= _FEW_GROUPS:
-        return message
+        return f"{message}: none adds more than chance would."
     return (
-        f"{message} The rows are of only {n_groups} groups, each of which counts once. If they are batches, and not "
-        "subjects, give them as covariates instead."
+        f"{message} from only {n_groups} groups, each of which counts once. If they are batches, and not subjects, "
+        "give them as covariates instead."
     )
 
 
