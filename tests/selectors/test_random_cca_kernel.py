@@ -87,10 +87,10 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised):
     rng = np.random.default_rng(1)
     Z = rng.standard_normal((50, 12)) + rng.standard_normal((50, 1))
     gram, cross = Z.T @ Z / 50, Z.T @ (Z @ rng.standard_normal((12, 2))) / 50
-    weight, bonus = rng.uniform(0.3, 1, 12), rng.uniform(0, 0.2, 12)
+    weight, bonus, ridge = rng.uniform(0.3, 1, 12), rng.uniform(0, 0.2, 12), rng.uniform(0.1, 0.4, 12)
 
     def explained(S):
-        return np.vdot(cross[S], np.linalg.solve(gram[np.ix_(S, S)] + 0.2 * np.eye(len(S)), cross[S])) if S else 0
+        return np.vdot(cross[S], np.linalg.solve(gram[np.ix_(S, S)] + np.diag(ridge[S]), cross[S])) if S else 0
 
     def merit(j, S):
         others = [i for i in S if i != j]
@@ -103,7 +103,7 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised):
     while chosen:
         removed.append(min(chosen, key=lambda j: merit(j, chosen)))
         chosen.remove(removed[-1])
-    order = stepwise.stepwise_order(correlations(Z), cross, 0.2, weight, bonus, n_revised)
+    order = stepwise.stepwise_order(correlations(Z), cross, ridge, weight, bonus, n_revised)
     assert order[:6].tolist() == removed[::-1] + later
     assert sorted(order) == list(range(12))
 

@@ -67,7 +67,7 @@ def test_the_verdict_tells_the_noise_and_whether_the_signal_is_spread(n_columns,
     verdict = models.weigh(sparse, models.fit_dense(finalists, counts))
     assert noise / 1.6 < verdict.noise < noise * 1.6
     if n_relevant == 3:
-        assert sparse.size == 3
+        assert sorted(sparse.columns) == [0, 1, 2]
         assert verdict.reliance < 0.4
     else:
         assert verdict.reliance == 1

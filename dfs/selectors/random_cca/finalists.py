@@ -106,7 +106,7 @@ def _finish(
 def _linear_steps(finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], counts: Counts) -> np.ndarray:
     n_behind = models.rows_behind(finalists.Z, finalists.rows.w, counts.rows)
     sparse = models.fit_sparse(finalists, models.support(n_behind, counts.rows, 0), counts)
-    noise, reliance = models.weigh(sparse, models.fit_dense(finalists, counts))
+    noise, reliance = verdict = models.weigh(sparse, models.fit_dense(finalists, counts))
 
     support = models.support(n_behind, counts.rows, reliance)
     cross, weight = finalists.cross, support
@@ -115,8 +115,8 @@ def _linear_steps(finalists: Finalists, by_kernels: np.ndarray, bands: list[np.n
         cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth.cross - cross)
         weight = support * _prior(by_kernels) ** (reliance * smooth.unsettled / (1 + noise))
     bonus = support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands)
-    ridge = models.step_ridge(len(cross), noise, counts)
-    order = stepwise.stepwise_order(finalists.gram, cross, ridge, weight, bonus, 2 * sparse.size)
+    ridges = models.step_ridges(len(cross), sparse, verdict, counts)
+    order = stepwise.stepwise_order(finalists.gram, cross, ridges, weight, bonus, 2 * len(sparse.columns))
     return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)
 
 

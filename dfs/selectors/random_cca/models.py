@@ -38,7 +38,7 @@ class Sparse(NamedTuple):
 
     evidence: float
     noise: float
-    size: int
+    columns: np.ndarray
     leaders: np.ndarray  # the first picks, be they in that fit or not
 
 
@@ -104,15 +104,23 @@ def support(n_behind: np.ndarray, n_rows: int, reliance: float) -> np.ndarray:
     return np.clip((n_behind - 1) / enough, 1e-3, 1)
 
 
-def step_ridge(n_columns: int, noise: float, counts: Counts) -> float:
-    """Return the ridge that suits this noise, were the signal shared by as many columns as people select."""
+def _ridge_among(n_columns: int, noise: float, counts: Counts) -> float:
+    """Return the ridge for this noise, were the signal shared by these columns, or by as many as people select."""
     return max(min(n_columns, _SHARING_COLUMNS) * (noise + _LEAST_NOISE) / counts.distinct_rows, 1e-4)
+
+
+def step_ridges(n_columns: int, sparse: Sparse, verdict: Verdict, counts: Counts) -> np.ndarray:
+    """Return each column's ridge. As far as the sparse model holds, its few columns share the signal alone."""
+    ridges = np.full(n_columns, _ridge_among(n_columns, verdict.noise, counts))
+    ridges[sparse.columns] *= verdict.reliance
+    ridges[sparse.columns] += (1 - verdict.reliance) * _ridge_among(len(sparse.columns), verdict.noise, counts)
+    return ridges
 
 
 def fit_sparse(finalists: Finalists, weight: np.ndarray, counts: Counts) -> Sparse:
     """Add columns by weighted gain. Each pays for its own weight, and for being picked from the whole table."""
     n, n_targets = counts.distinct_rows, _count_targets(finalists)
-    ridge = step_ridge(len(weight), 0, counts)
+    ridge = _ridge_among(len(weight), 0, counts)
     fit = GrowingFit(finalists.gram, finalists.cross, ridge)
     left, evidence = [_variance(finalists)], [0.0]
     for size in range(fit.most_picks):
@@ -127,7 +135,7 @@ def fit_sparse(finalists: Finalists, weight: np.ndarray, counts: Counts) -> Spar
         fit.add(j)
     best = int(np.argmax(evidence))
     noise = left[best] / max(left[0] - left[best], left[0] / _NOISES[0])
-    return Sparse(evidence[best], noise, best, np.array(fit.picks[:LEADERS]))
+    return Sparse(evidence[best], noise, np.array(fit.picks[:best], int), np.array(fit.picks[:LEADERS]))
 
 
 def fit_dense(finalists: Finalists, counts: Counts) -> Dense:

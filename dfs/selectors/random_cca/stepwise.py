@@ -52,7 +52,7 @@ class Correlations(NamedTuple):
 class GrowingFit:
     """A ridge fit that takes one column at a time, through a Cholesky factor that grows by one row each."""
 
-    def __init__(self, gram: Correlations, cross: np.ndarray, ridge: float) -> None:
+    def __init__(self, gram: Correlations, cross: np.ndarray, ridge: float | np.ndarray) -> None:
         self.picks: list[int] = []
         self.most_picks = min(_STEPS, len(cross))
         self.is_free = np.ones(len(cross), bool)
@@ -80,7 +80,7 @@ class GrowingFit:
 
 
 def stepwise_order(
-    gram: Correlations, cross: np.ndarray, ridge: float, weight: np.ndarray, bonus: np.ndarray, n_revised: int
+    gram: Correlations, cross: np.ndarray, ridge: np.ndarray, weight: np.ndarray, bonus: np.ndarray, n_revised: int
 ) -> np.ndarray:
     """Add columns greedily, and put the others after them by their last merit.
 
@@ -92,13 +92,15 @@ def stepwise_order(
         fit.add(fit.best(merit))
     picks, others = np.array(fit.picks), np.flatnonzero(fit.is_free)
     if (first := picks[:n_revised]).size:
-        picks[:n_revised] = first[_backward(gram.among(first), cross[first], ridge, weight[first], bonus[first])]
+        picks[:n_revised] = first[_backward(gram.among(first), cross[first], ridge[first], weight[first], bonus[first])]
     return np.concatenate([picks, others[np.argsort(-merit[others], kind="stable")]])
 
 
-def _backward(gram: np.ndarray, cross: np.ndarray, ridge: float, weight: np.ndarray, bonus: np.ndarray) -> np.ndarray:
+def _backward(
+    gram: np.ndarray, cross: np.ndarray, ridge: np.ndarray, weight: np.ndarray, bonus: np.ndarray
+) -> np.ndarray:
     """Return the columns in reverse order of removal."""
-    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
+    inverse = np.linalg.inv(gram + np.diag(ridge))
     weights, held, removed = inverse @ cross, np.ones(len(gram), bool), []
     for _ in range(len(gram)):
         loss = np.einsum("ij,ij->i", weights, weights) / np.where(held, inverse.diagonal(), 1)
