@@ -69,7 +69,7 @@ class Comparison:
         """Scores the test rows of all rounds."""
         protocol = self.protocol
         inflation = 1.0 if protocol.is_holdout or protocol.in_time_order else CROSSED_VARIANCE
-        return self.study.scorer(np.concatenate([r.test.held for r in protocol.rounds]), protocol.sampled, inflation)
+        return self.study.scorer([r.test.held for r in protocol.rounds], protocol.sampled, inflation)
 
     def count_affordable(self, widths: Sequence[int]) -> int:
         """Return how many of the rising ``widths`` fit a task, and refuse if none does."""
@@ -142,7 +142,7 @@ class Comparison:
 
     def _choose(self, round_: Round, by_split: list[_BySizeAndSetting], finds_size: bool) -> _Choices:
         protocol = self.protocol
-        scorer = self.study.scorer(np.concatenate([split.held for split in round_.tuning]), protocol.tuned)
+        scorer = self.study.scorer([split.held for split in round_.tuning], protocol.tuned)
         # Shares that differed between folds would shift each fold's probabilities against its own test rows' classes,
         # and spoil the pooled AUC. Stratifying has used the shares already, which folds in time order must not.
         shares = self.study.class_shares(round_.test.train if protocol.in_time_order else protocol.final)

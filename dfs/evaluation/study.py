@@ -1,5 +1,6 @@
 """All the labelled rows of an evaluation, and what each is for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,15 +47,16 @@ class Study:
             origins=self.origins[rows],
         )
 
-    def scorer(self, rows: np.ndarray, sampled: np.ndarray, inflation: float = 1.0) -> Scorer:
-        """Return a scorer of the sampled ones of ``rows``, in which each class has the share that it has in all."""
+    def scorer(self, folds: Sequence[np.ndarray], sampled: np.ndarray, inflation: float = 1.0) -> Scorer:
+        """Return a scorer of the folds' sampled rows, in which each class has the share that it has in all."""
+        rows = np.concatenate(folds)
         data, seen, weights = self.data, rows[sampled[rows]], self.data.weights
         if data.target.classes is not None and len(seen) < len(rows):
             sampled_sizes = self._class_sizes(seen)
             factors = self._class_sizes(rows) / np.where(sampled_sizes > 0, sampled_sizes, 1)
             weights = factors[data.target.values] * (1 if weights is None else weights)
         described = RowData(target=data.target, groups=data.groups, weights=weights, order=data.order)
-        return Scorer(described, seen, self.recordings, self.positive, inflation)
+        return Scorer(described, seen, self.recordings, self.positive, inflation, folds)
 
     def class_shares(self, rows: np.ndarray) -> np.ndarray | None:
         """Return how common each class is among these rows, if the target has classes."""

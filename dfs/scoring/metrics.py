@@ -24,6 +24,7 @@ class Sample:
     blocks: np.ndarray | None
     n_classes: int
     positive: int  # of two classes, the one to detect
+    folds: np.ndarray | None = None  # which model predicted each row, if there are several
 
     def sums(self, terms: np.ndarray) -> np.ndarray:
         """Return each version's weighted sums of the columns of ``terms``."""
@@ -146,15 +147,24 @@ def _average_precision(sample: Sample, predicted: Predictions) -> np.ndarray:
 
 
 def _c_index(sample: Sample, predicted: Predictions) -> np.ndarray:
-    """Harrell's concordance, in n log^2 n steps.
+    """Harrell's concordance over the pairs within each fold, since each model's risks have a scale of their own."""
+    folds = np.zeros(len(sample.truth)) if sample.folds is None else sample.folds
+    masks = (folds == fold for fold in np.unique(folds))
+    by_fold = [_pairs(sample.truth[rows], predicted.values[rows, 0], sample.version_weights[rows]) for rows in masks]
+    concordant, comparable = np.sum(by_fold, axis=0)
+    return concordant / comparable
+
+
+def _pairs(truth: np.ndarray, risks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each version's weight of concordant pairs, and then of all comparable ones, in n log^2 n steps.
 
     An event is compared with the rows that outlast it, which include those censored at its time. In order of falling
     time those are the first few, and the binary digits of their count cut them into aligned runs of 1, 2, 4, ... rows.
     """
-    time, event = sample.truth[:, 0], sample.truth[:, 1] > 0
+    time, event = truth[:, 0], truth[:, 1] > 0
     order = np.lexsort((event, -time))
-    time, event, weights = time[order], event[order], sample.version_weights[order]
-    risks, n_rows = np.unique(predicted.values[order, 0], return_inverse=True)[1], len(order)
+    time, event, weights = time[order], event[order], weights[order]
+    risks, n_rows = np.unique(risks[order], return_inverse=True)[1], len(order)
     starts = np.append(True, (np.diff(time) != 0) | np.diff(event))
     n_outlasting = np.maximum.accumulate(np.where(starts, np.arange(n_rows), 0))
 
@@ -171,7 +181,7 @@ def _c_index(sample: Sample, predicted: Predictions) -> np.ndarray:
         lower, no_higher = (np.searchsorted(keys, run * n_rows + risks[asking], side) for side in ("left", "right"))
         less_risky = (below[lower] + below[no_higher]) / 2 - below[run << digit]  # a tie counts half
         concordant += (weights[asking] * less_risky).sum(axis=0)
-    return concordant / (weights[event] * running(weights)[n_outlasting[event]]).sum(axis=0)
+    return np.array([concordant, (weights[event] * running(weights)[n_outlasting[event]]).sum(axis=0)])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Scores with standard errors and intervals, from a jackknife over groups, since one group's rows are alike."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,8 @@ class Scorer:
         The code of the class to detect, if there are two.
     inflation
         What the jackknife's variance is multiplied by.
+    folds
+        The rows that each model predicted, if there are several.
     """
 
     def __init__(
@@ -66,6 +69,7 @@ class Scorer:
         recordings: np.ndarray | None = None,
         positive: int = 1,
         inflation: float = 1.0,
+        folds: Sequence[np.ndarray] = (),
     ) -> None:
         target = data.target
         self.n_classes = 0 if target.classes is None else target.n_columns
@@ -77,6 +81,10 @@ class Scorer:
         )
         self.weights = np.ones(len(self.rows)) if data.weights is None else data.weights[self.rows]
         self._positive, self._inflation, self._is_survival = positive, inflation, isinstance(target, Survival)
+        fold_of = np.zeros(len(target.values), np.intp)
+        for number, held in enumerate(folds):
+            fold_of[held] = number
+        self._folds = fold_of[self.rows]
 
         units = None if data.groups is None else numbered(data.groups[self.rows])
         self._times = None
@@ -98,7 +106,9 @@ class Scorer:
                 blocks = numbered(self._times * min(most_blocks, _N_PERIODS) // len(self._times))
             elif most_blocks:
                 blocks = self._units % most_blocks
-            self._samples[most_blocks] = Sample(self.truth, self.weights, blocks, self.n_classes, self._positive)
+            self._samples[most_blocks] = Sample(
+                self.truth, self.weights, blocks, self.n_classes, self._positive, self._folds
+            )
         return self._samples[most_blocks]
 
     @np.errstate(invalid="ignore", divide="ignore")
