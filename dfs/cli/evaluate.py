@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -145,7 +146,9 @@ def _open_held_out(path: str, train: "Contents", options: dict[str, Any], column
     if "groups" not in options:  # the training table chose its own, or has none
         columns = columns | {"groups": train.groups_name if "groups" in train.roles else False}
         optional += ["groups"] * ("groups" in train.roles)
-    return with_optional(lambda named: open_input([path], options, like=train.schema, **named), columns, optional)
+    return with_optional(
+        lambda named: open_input([path], options, like=train.schema, matrix=train.matrix, **named), columns, optional
+    )
 
 
 def _write_predictions(
@@ -159,6 +162,7 @@ def _write_predictions(
 
     inputs, storage_options = result.model.recipe.inputs, options.get("storage_options")
     reading = {name: options[name] for name in _READING if name in options}
+    reading |= {"matrix": train.matrix, "must_know_levels": True}
     like = inputs.schema if inputs.is_named and len(inputs.columns) else train.schema
     roles = {"covariates": train.roles.get("covariates"), "sample_ids": options.get("sample_ids"), "groups": False}
 
@@ -172,7 +176,7 @@ def _write_predictions(
     table = with_optional(opened, optional, list(optional))
     for note in table.notes:
         click.echo(f"In {without_credentials(path)}: {note}", err=True)
-    frame = result.model.predictions(table).reset_index()
+    frame = result.model.predictions(replace(table, notes=[])).reset_index()
 
     separator = separator_of(Location.of(output, storage_options))
     with atomic_output(output, storage_options=storage_options) as file:

@@ -72,6 +72,9 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
     if not (ranking := read_ranking(ranking_path, storage_options)):
         raise DfsError(f"{ranking_path} lists only 0 features, so there is nothing to select.")
     ranked = Schema(np.array(ranking, object))
-    contents = leading(open_input(paths, options, need_target=False, like=ranked, own_levels=True), k)
+    # A ranking does not say whether 02 was a number or a category. Written as text, it can stay either.
+    is_text = output_format(destination) in (".csv", ".tsv")
+    table = open_input(paths, options, need_target=False, like=ranked, own_levels=True, keeps_padding=is_text)
+    contents = leading(table, k)
     export(contents, destination)
     click.echo(f"Wrote {contents.X.shape[0]:,} rows x {contents.X.shape[1]:,} features to {destination}", err=True)

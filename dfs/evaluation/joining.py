@@ -60,6 +60,7 @@ def make_study(tables: Mapping[str, Contents], refit: bool, positive: Any) -> St
         positive=_positive(positive, data.target),
         column_names=names,
         notes=notes,
+        matrix=train.matrix,
     )
 
 

@@ -13,6 +13,7 @@ from dfs.data.targets import Target, Task, numbered
 from dfs.engine.executor import Executor
 from dfs.errors import DfsError, some_of
 from dfs.evaluation.new_rows import Inputs, NewRows
+from dfs.evaluation.study import Study
 from dfs.ingestion.opening import dataset_of
 from dfs.scoring.curves import fit_model
 from dfs.scoring.learners import Learner
@@ -33,8 +34,9 @@ class Recipe:
     classes: np.ndarray | None
 
     @classmethod
-    def of(cls, data: Dataset, columns: np.ndarray, learner: Learner, setting: int, decision: Decision | None) -> Self:
-        return cls(Inputs.of(data, columns), learner, setting, decision, data.target.task, data.target.classes)
+    def of(cls, study: Study, columns: np.ndarray, learner: Learner, setting: int, decision: Decision | None) -> Self:
+        inputs, target = Inputs.of(study.data, columns, study.matrix), study.data.target
+        return cls(inputs, learner, setting, decision, target.task, target.classes)
 
     def __repr__(self) -> str:
         return f"<{self.learner.name} on {len(self.inputs.columns):,} features>"

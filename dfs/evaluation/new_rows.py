@@ -1,5 +1,6 @@
 """Read a model's columns from new rows, as they were read in training."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,11 +11,14 @@ from dfs.data.dataset import Dataset, Schema
 from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column, is_frame
+from dfs.ingestion.later import NEW_LEVELS, level_codes, new_level_notes
 from dfs.ingestion.opening import open_table
 from dfs.numerics.geometry import spans
 from dfs.scoring.curves import with_covariates
 from dfs.scoring.encoding import Levels
 from dfs.store.contents import Contents
+
+logger = logging.getLogger(__name__)
 
 
 class Inputs(NamedTuple):
@@ -25,13 +29,23 @@ class Inputs(NamedTuple):
     n_columns: int  # of the whole table
     is_named: bool  # whether that had names of its own
     covariates: Schema | None
+    matrix: str | None  # which of an AnnData's matrices the table was
+    unused_text: list[int]  # the table's other columns that need not hold numbers
 
     @classmethod
-    def of(cls, data: Dataset, columns: np.ndarray) -> "Inputs":
+    def of(cls, data: Dataset, columns: np.ndarray, matrix: str | None) -> "Inputs":
         taken = data.schema.take(columns)
         names = np.array([f"x{j}" for j in columns], object) if taken.names is None else taken.names
         covariates = None if data.covariates is None else data.covariates.schema
-        return cls(columns, Schema(names, taken.levels), data.source.shape[1], taken.names is not None, covariates)
+        unused_text = sorted({*data.schema.levels, *data.schema.passed_over} - set(columns.tolist()))
+        schema, is_named = Schema(names, taken.levels), taken.names is not None
+        return cls(columns, schema, data.source.shape[1], is_named, covariates, matrix, unused_text)
+
+    @property
+    def by_position(self) -> Schema:
+        """The schema of the whole table, for data without names."""
+        levels = {int(self.columns[place]): each for place, each in self.schema.levels.items()}
+        return Schema(None, levels, dict.fromkeys(self.unused_text, "not selected"))
 
     @property
     def levels(self) -> Levels:
@@ -48,8 +62,8 @@ class NewRows(NamedTuple):
     @classmethod
     def of(cls, inputs: Inputs, X: Any, task: str | None = None, **columns: Any) -> "NewRows":
         """Open ``X``. The ``columns`` describe its rows, by values or by names."""
-        options, columns["groups"] = {"task": task, "need_target": False}, False
-        names = _names_of(X)
+        options = {"task": task, "need_target": False, "matrix": inputs.matrix, "must_know_levels": True}
+        names, columns["groups"] = _names_of(X, inputs.matrix), False
         if inputs.covariates is None:
             if columns["covariates"] is not None:
                 raise DfsError("This model was evaluated without covariates. Leave them out.")
@@ -61,15 +75,17 @@ class NewRows(NamedTuple):
             table = open_table(X, columns, like=inputs.schema, **options)
             features = table.X
         else:
-            levels = {int(inputs.columns[place]): each for place, each in inputs.schema.levels.items()}
-            table = open_table(X, columns, like=Schema(None, levels), **options)
+            table = open_table(X, columns, like=inputs.by_position, **options)
             if table.X.shape[1] != inputs.n_columns:  # the order of fewer columns could only be guessed
                 raise DfsError(
                     f"X has {table.X.shape[1]:,} columns without names. Give all {inputs.n_columns:,} columns of the "
                     f"training table, or a frame with the selected ones by name: {some_of(wanted)}."
                 )
             features = table.X.view(columns=inputs.columns)
-        return cls(table, features if len(wanted) else None, _coded(table, inputs.covariates))
+        covariates = _coded(table, inputs.covariates)
+        for note in table.notes:
+            logger.log(logging.WARNING if NEW_LEVELS in note else logging.INFO, note)
+        return cls(table, features if len(wanted) else None, covariates)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Yield what the model reads, a run of rows at a time."""
@@ -82,12 +98,12 @@ class NewRows(NamedTuple):
             yield block
 
 
-def _names_of(X: Any) -> list[str] | None:
+def _names_of(X: Any, matrix: str | None) -> list[str] | None:
     """Return the names of all of a table's columns, or None if its features have none."""
     if is_frame(X):
         names = list(X.collect_schema() if hasattr(X, "collect_schema") else getattr(X, "column_names", X.columns))
         return names if all(isinstance(name, str) for name in names) else None
-    table = X if isinstance(X, Contents) else open_table(X, need_target=False, guess=False)
+    table = X if isinstance(X, Contents) else open_table(X, need_target=False, guess=False, matrix=matrix)
     return None if table.schema.names is None else [*table.schema.names, *table.columns]
 
 
@@ -108,8 +124,10 @@ def _coded(table: Contents, like: Schema | None) -> np.ndarray:
     for j, name in enumerate(like.names if set(like.names) == set(names) else names):
         column = Column(table.columns[name])
         if j in like.levels:
-            codes = pd.Index(like.levels[j]).get_indexer(pd.Index(column.texts()))
-            coded.append(np.where(codes < 0, np.nan, codes))
+            places, texts = pd.factorize(column.texts())
+            codes = level_codes(texts.tolist(), like.levels[j])
+            table.notes += new_level_notes(name, [text for text in texts[np.isnan(codes)] if text])
+            coded.append(codes[places])
         elif column.is_text:
             raise DfsError(f"The covariate {name!r} holds text, but it held numbers in training. Correct it.")
         else:

@@ -80,5 +80,5 @@ class Run:
         if (rows_are_limited or is_too_large or learner.max_rows < Learner.max_rows) and not sampled[rows].all():
             self.notes.append(f"The model learned from {sampled[rows].sum():,} of the {len(rows):,} training rows.")
             rows = rows[sampled[rows]]
-        recipe = Recipe.of(data, columns, learner, outcome.setting_number, outcome.decision)
+        recipe = Recipe.of(self.comparison.study, columns, learner, outcome.setting_number, outcome.decision)
         return fitted_model(executor, recipe, data, rows)

@@ -84,7 +84,9 @@ def _held_out(
         columns = {role: each if each[1:] else each[0] for role, each in names.items()} | given
         if "groups" not in train.roles:
             columns["groups"] = False
-        table = open_table(X, columns, like=train.schema, task=train.task, storage_options=storage_options)
+        table = open_table(
+            X, columns, like=train.schema, matrix=train.matrix, task=train.task, storage_options=storage_options
+        )
         if table.X.shape[1] != train.X.shape[1]:
             raise DfsError(
                 f"there are {table.X.shape[1]:,} features, but training has {train.X.shape[1]:,}. Give both the same "

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+_FEW_CODES = 30  # So many whole numbers may well number batches or sites.
 
 
 def as_text(value: Any) -> str:
@@ -84,13 +85,14 @@ class Column:
     """One value per row: numbers with NaN, or text objects with empty text, where it is missing.
 
     ``task`` is what its source says of it as a target. ``integer`` marks numbers of an integer type, even if now
-    held as floats, and ``dated`` text that was dates.
+    held as floats, ``boolean`` those that were false and true, and ``dated`` text that was dates.
     """
 
     values: np.ndarray
     task: Task | None = None
     integer: bool = False
     dated: bool = False
+    boolean: bool = False
 
     @classmethod
     def of(cls, vector: Any) -> Self:
@@ -99,7 +101,7 @@ class Column:
         task: Task | None = "classification" if declared else None
         values = _as_array(vector)
         if values.dtype.kind in "biuf":
-            return cls(values, task, integer=values.dtype.kind != "f")
+            return cls(values, task, integer=values.dtype.kind != "f", boolean=values.dtype == bool)
         if values.dtype.kind == "c":
             raise DfsError("Complex data not supported: targets and groups must hold classes or real numbers.")
         import pandas as pd
@@ -113,7 +115,7 @@ class Column:
         integer = kind in ("integer", "boolean")
         exact = integer and codes.min() >= 0
         numbers = np.array(distinct.tolist()) if exact else np.append(distinct, np.nan).astype(np.float64)
-        return cls(numbers[codes], task, integer=integer)
+        return cls(numbers[codes], task, integer=integer, boolean=kind == "boolean")
 
     @classmethod
     def of_text(cls, texts: np.ndarray, declared: bool) -> Self:
@@ -229,6 +231,23 @@ def covariates_of(columns: Mapping[str, np.ndarray]) -> Covariates:
             raise DfsError(f"The covariate {name!r} is infinite in row {np.isinf(values).argmax()}. Replace the value.")
         coded.append(values)
     return Covariates(np.column_stack(coded).astype(np.float64), Schema(np.array(list(columns), object), levels))
+
+
+def covariate_notes(columns: Mapping[str, np.ndarray]) -> list[str]:
+    """Say how each covariate is read, and which numbers may be meant as categories."""
+    kinds, codes = [], []
+    for name, values in columns.items():
+        distinct = np.unique(values[is_present(values)])
+        if values.dtype == object:
+            kinds.append(f"{name!r} as {len(distinct):,} categories")
+            continue
+        kinds.append(f"{name!r} as a number")
+        if 2 < len(distinct) <= min(_FEW_CODES, len(values) / 2) and (distinct == distinct.round()).all():
+            codes.append(
+                f"The covariate {name!r} has only {len(distinct)} whole numbers, and gets one slope. If they stand for "
+                "batches or the like, name it with --categorical, or give it as text or a categorical column"
+            )
+    return [f"Covariates: {', '.join(kinds)}", *codes] if kinds else []
 
 
 def times_of(values: np.ndarray) -> np.ndarray:

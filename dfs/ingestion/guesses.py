@@ -47,6 +47,7 @@ _DATE_RANGES = (  # As a spreadsheet counts days from 1990 to 2040; as 20240131;
 _EDGE = 1024  # Of a wider table, only so many columns at either end are examined closely.
 _HEAD, _MOST_ROWS = 256, 2**15  # The rows that pick the suspects, and those that try them.
 _MANY = 20  # Up to so many different values are always categories.
+_FEWEST_NAMED = 8  # In fewer rows, categories and labels may well all differ.
 _CHANCE = 1e-6  # What is rarer than this is no accident.
 
 
@@ -139,6 +140,8 @@ def naming_column(table: RawTable, request: Request) -> int | None:
     by_name = {fold(table.names[column]): column for column, why in table.left_out.items() if why == IDENTIFIERS}
     likely = [by_name[name] for name in ROW_NAMES if name in by_name]
     others = table.levels.keys() - set(likely) - request.kept_columns(table.names)
+    if request.like is not None and table.n_rows < _FEWEST_NAMED:
+        others = {column for column in others if suggests_identifier(table.names[column])}
     first = min(others - set(matching((*request.with_roles, *table.default_targets), table.names)), default=None)
     if first is not None and table.is_varied(first) and not holds_dates(table.levels[first]):
         if first not in table.left_out:

@@ -1,5 +1,7 @@
 """Later data, such as a test file, with the columns, order and category codes of the training table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dfs.data.dataset import Schema
@@ -10,11 +12,24 @@ from dfs.ingestion import limits
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Numbered, Request, fold, refuse_repeats
 
+NEW_LEVELS = "that are new, and count as missing"
+_MANY_ROWS = 20  # so many without one known category are coded in another way
+_BOOLEANS = {"false": "0", "true": "1"}
+
+
+def other_matrix(source: str, found: Sequence[str], wanted: str) -> DfsError:
+    return DfsError(
+        f"Training read the matrix {wanted!r}, but {source} has {some_of(found, 10) or 'none'}. Give data with "
+        f"{wanted!r}; or, if another matrix holds the same kind of values, name it with --key."
+    )
+
 
 def features_like(table: RawTable, request: Request) -> tuple[Source, Schema]:
     """Return the columns of ``request.like``. Others are ignored, and a category that training lacked is missing."""
     like = request.like
     assert like is not None
+    if request.matrix and table.matrix not in (None, request.matrix) and not request.key:
+        raise other_matrix(table.source, [str(table.matrix)], request.matrix)
     has_names = table.named and not isinstance(table.names, Numbered)
     if not has_names and like.names is not None and request.own_levels:
         table.names, has_names = list(table.names), True  # x0, x1 and so on, as in a ranking of an array
@@ -23,6 +38,8 @@ def features_like(table: RawTable, request: Request) -> tuple[Source, Schema]:
         raise DfsError(
             f"There are {len(columns):,} features, but training has {len(like.names):,}. Give both the same columns."
         )
+    if max(like.levels, default=-1) >= len(columns):
+        raise DfsError(f"{table.source} has only {len(columns):,} columns. Give all those of the training table.")
     columns[[column for column in like.passed_over if column < len(columns)]] = -1
     if has_names and like.names is not None and len(set(table.names)) < len(table.names):
         wanted = set(like.names[columns >= 0])
@@ -34,7 +51,7 @@ def features_like(table: RawTable, request: Request) -> tuple[Source, Schema]:
     for place in sorted({*np.flatnonzero(is_special).tolist(), *like.levels} - lookups.keys()):
         column = int(columns[place])
         if place in like.levels:
-            lookups[place] = _codes_like(table, column, like.levels[place])
+            lookups[place] = _codes_like(table, column, like.levels[place], request.must_know_levels)
         elif column in table.levels and request.own_levels:
             levels[place], lookups[place] = table.categories(column)
         else:
@@ -68,17 +85,46 @@ def _indicators(table: RawTable, like: Schema, columns: np.ndarray) -> dict[int,
     return lookups
 
 
-def _codes_like(table: RawTable, column: int, known: np.ndarray) -> np.ndarray:
+def _codes_like(table: RawTable, column: int, known: np.ndarray, must_know: bool) -> np.ndarray:
     """Return the training code of each of a column's own codes, and then NaN."""
     table.make_categorical([column])
+    name, own = table.names[column], table.levels[column]
+    texts = list(own.codes)
+    codes = level_codes(texts, known)
+    if not np.isnan(codes).any():
+        return np.append(codes, np.nan)
+    values = table.gather([column])[:, 0]  # a store does not count its categories
+    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=len(texts))
+    new = [texts[code] for code in np.flatnonzero(np.isnan(codes) & (counts > 0))]
+    if must_know and counts.sum() >= _MANY_ROWS and not counts[~np.isnan(codes)].any():
+        raise DfsError(
+            f"Column {name!r} of {table.source} holds {some_of(new)}, and none of its categories in training: "
+            f"{some_of(known)}. Write them as in training, or leave the cells empty if they are truly new."
+        )
+    table.notes += new_level_notes(name, new)
+    return np.append(codes, np.nan)
+
+
+def new_level_notes(name: str, new: Sequence[str]) -> list[str]:
+    return [f"Categories of {name!r} {NEW_LEVELS}: {some_of(new)}"] if new else []
+
+
+def level_codes(texts: Sequence[str], known: np.ndarray) -> np.ndarray:
+    """Return each text's position among the ``known`` levels, or NaN. Another spelling counts if it fits only one."""
     exact = {level: code for code, level in enumerate(known.tolist())}
+    loose: dict[str, float] = {}
+    for level, code in exact.items():
+        loose[_plain(level)] = np.nan if _plain(level) in loose else code
+    codes = [exact.get(text, exact.get(text.removesuffix(".0"), loose.get(_plain(text), np.nan))) for text in texts]
+    return np.array(codes, np.float64)
+
+
+def _plain(text: str) -> str:
+    """Return what the spellings of a level share: 2, 02 and 2.0, or True and 1."""
+    if (digits := text.removesuffix(".0")).isdecimal():
+        return digits.lstrip("0") or "0"
     # In the shortest codes case carries meaning, as in the genotypes Aa and aa.
-    loose = {fold(level): code for level, code in exact.items() if len(level) > 2}
-    own = table.levels[column]
-    codes = [exact.get(text, exact.get(text.removesuffix(".0"), loose.get(fold(text), np.nan))) for text in own.codes]
-    if new := [text for text, code in zip(own.codes, codes, strict=True) if np.isnan(code) and own.count(text)]:
-        table.notes.append(f"Categories of {table.names[column]!r} that are new, and count as missing: {some_of(new)}")
-    return np.array([*codes, np.nan])
+    return _BOOLEANS.get(fold(text), fold(text) if len(text) > 2 else text)
 
 
 def with_indicators(source: Source, schema: Schema) -> Source:

@@ -15,7 +15,7 @@ from dfs.data.source import Container, Source
 from dfs.data.targets import TASKS
 from dfs.errors import DfsError
 from dfs.ingestion import limits
-from dfs.ingestion.columns import Column, as_text, covariates_of, times_of
+from dfs.ingestion.columns import Column, as_text, covariate_notes, covariates_of, times_of
 from dfs.ingestion.formats import read_files, read_source
 from dfs.ingestion.guesses import features_of, leave_out_identifiers
 from dfs.ingestion.later import features_like
@@ -24,7 +24,14 @@ from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Request, fold, matching
 from dfs.ingestion.reshaping import appended
 from dfs.ingestion.roles import SEVERAL, assign_roles, missing_target, name_rows
-from dfs.ingestion.targets import encode_target, split_survival, stored_groups, stored_target, tasks_of
+from dfs.ingestion.targets import (
+    encode_target,
+    refuse_target_as_covariate,
+    split_survival,
+    stored_groups,
+    stored_target,
+    tasks_of,
+)
 from dfs.parameters import Columns, Scheduler, check_choice
 from dfs.store.contents import Contents
 from dfs.store.locations import Location, StorageOptions
@@ -91,7 +98,7 @@ def dataset_of(table: Contents, rows: np.ndarray) -> Dataset:
     return Dataset(
         source=table.X.view(None if len(rows) == table.X.shape[0] else rows),
         schema=table.schema,
-        notes=tuple(table.notes),
+        notes=(*table.notes, *covariate_notes(covariates)),
         target=encode_target(np.column_stack(targets) if targets[1:] else targets[0], table.task),
         target_name=table.roles["y"][0],
         groups=None if table.groups is None else table.groups[rows],
@@ -151,7 +158,9 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     name_rows(data, request)
     roles = assign_roles(data, labels, request, given)
     features = features_of(data, roles.taken, request) if request.like is None else features_like(data, request)
-    contents = Contents(*features, sample_ids=data.sample_ids, notes=data.notes)
+    contents = Contents(*features, sample_ids=data.sample_ids, notes=data.notes, matrix=request.matrix or data.matrix)
+    if request.like is None:
+        refuse_target_as_covariate(roles.columns)
     split_survival(roles.columns, request.task, data.notes)
 
     targets = roles.columns.get("y", {})
@@ -190,7 +199,9 @@ def sources_of(X: Any) -> list[Any]:
 def _read_labels(request: Request) -> RawTable | None:
     if request.labels is None:
         return None
-    own = replace(request, is_labels=True, read_once=True, transpose=False, header=None, key=None, like=None)
+    own = replace(
+        request, is_labels=True, read_once=True, transpose=False, header=None, key=None, like=None, matrix=None
+    )
     labels = read_source(request.labels, own)
     labels.settle_numbers()
     return labels

@@ -54,6 +54,8 @@ class RawTable:
     written: dict[int, np.ndarray] = field(default_factory=dict)  # The text of those that proved to be numbers.
     may_hold_bookkeeping: bool = False  # Unlike an array, the source does not say that all its numbers are features.
     absent_is_zero: bool = False
+    matrix: str | None = None  # Which of an AnnData's matrices this is.
+    booleans: set[int] = field(default_factory=set)  # Columns with a role whose 0 and 1 were false and true.
     scheduler: Scheduler = None  # Where to compute the values, if they are a Dask array.
     notes: list[str] = field(default_factory=list)
 
@@ -144,7 +146,9 @@ class RawTable:
                     texts = list(levels.codes) if verbatim else self.spellings(position)
                     found[position] = Column.of_text(look_up(np.array([*texts, ""], object), values), levels.declared)
                 else:
-                    found[position] = Column(values.copy(), integer=position in self.integers)
+                    found[position] = Column(
+                        values.copy(), integer=position in self.integers, boolean=position in self.booleans
+                    )
         return [found[position] for position in positions]
 
     def is_varied(self, column: int) -> bool:

@@ -97,6 +97,9 @@ class Request:
     categorical: tuple[str, ...] = ()
     like: Schema | None = None  # the columns to give, as a training table had them
     own_levels: bool = False  # `like` gives only names, and each column keeps its kind
+    matrix: str | None = None  # of an AnnData, the one that training read; `key` may name another
+    must_know_levels: bool = False  # a column of `like` that has only new categories is refused
+    keeps_padding: bool = False  # a column of `like` with a number such as 02 is text
     find_groups: bool = True
     feature_names: Sequence[str] | None = None
     task: str | None = None
@@ -164,16 +167,18 @@ class Request:
         positions = {int(each) for each in self.keep if each.isdecimal() and each not in names}
         kept = {*matching(self.keep, names), *(each for each in positions if each < len(names))}
         if self.like is not None:
-            columns = np.delete(self.positions_like(names), list(self.like.passed_over))
+            columns = self.positions_like(names)
+            columns = columns[~np.isin(np.arange(len(columns)), list(self.like.passed_over))]
             kept.update(columns[columns >= 0].tolist())
         return kept
 
     def categorical_columns(self, names: Sequence[str]) -> set[int]:
         """Return the columns that are categories even if they look like numbers."""
-        like: Iterable[int] = (
-            self.positions_like(names)[list(self.like.levels)] if self.like and self.like.levels else []
-        )
-        return {*matching(self.categorical, names), *map(int, like)} - {-1}
+        columns = set(matching(self.categorical, names))
+        if self.like and self.like.levels:
+            positions = self.positions_like(names)
+            columns.update(int(positions[place]) for place in self.like.levels if place < len(positions))
+        return columns - {-1}
 
     def positions_like(self, names: Sequence[str]) -> np.ndarray:
         """Return where each column of `like` is, or -1. Without names on both sides, they go by position."""

@@ -124,6 +124,9 @@ def _apply_options(tables: Sequence[RawTable], request: Request) -> None:
                 _find(pattern, tables, option)
     data.left_out |= dict.fromkeys(request.dropped_columns(data.names), DROPPED)
     data.make_categorical(matching(request.categorical, data.names))
+    vectors = list(data.vectors)
+    for name in (vectors[place] for place in matching(request.categorical, vectors)):
+        data.vectors[name] = Column.of_text(data.vectors[name].texts(), declared=True)
 
 
 def _convert(values: Any, data: RawTable, role: str) -> dict[str, Column]:

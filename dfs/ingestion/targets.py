@@ -16,6 +16,7 @@ from dfs.numerics.geometry import STRIP, batches
 from dfs.store.contents import is_present
 
 _MOST_ROWS, _N_RUNS, _MOST_CELLS = 2**12, 64, 2**25  # of the features that are asked about whole numbers
+_FEWEST_COMPARED = 20  # In fewer rows, columns can be equal by accident.
 _EVENTS = {"": np.nan, "0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 
 
@@ -139,6 +140,18 @@ def _whole_if_possible(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
+def refuse_target_as_covariate(columns: Mapping[str, Mapping[str, Column]]) -> None:
+    """Refuse a covariate that is a target or the event, or a copy of one. ``columns`` are by role."""
+    outcomes = [*columns.get("y", {}).values(), *columns.get("event", {}).values()]
+    for name, covariate in columns.get("covariates", {}).items():
+        is_long = len(covariate.values) >= _FEWEST_COMPARED
+        if any(covariate is each or (is_long and covariate.equals(each)) for each in outcomes):
+            raise DfsError(
+                f"The covariate {name!r} is the target or its event, so every model would be given the answer. Leave "
+                "it out of the covariates."
+            )
+
+
 def split_survival(columns: dict[str, dict[str, Column]], task: str | None, notes: list[str]) -> None:
     """Move the event out of a target that holds a time and an event, and check the event, in place."""
     targets = columns.get("y", {})
@@ -146,7 +159,8 @@ def split_survival(columns: dict[str, dict[str, Column]], task: str | None, note
     if "event" not in columns and len(targets) == 2 and len(flags) == 1 and task != "regression":
         [time] = [column for name, column in targets.items() if name not in flags]
         flag, is_time = targets[flags[0]], not time.is_text and not (time.values < 0).any()
-        if task == "survival" or (is_time and flag.values.dtype == bool):
+        is_boolean = flag.boolean or (flag.is_text and {text.lower() for text in flag.values} <= {"", "false", "true"})
+        if task == "survival" or (is_time and is_boolean and task != "classification"):
             notes.append(f"Took {some_of(targets)} for a survival time and its event (--task says otherwise)")
             columns["event"] = {flags[0]: targets.pop(flags[0])}
         elif is_time and not flag.is_text and not time.task:
@@ -156,6 +170,11 @@ def split_survival(columns: dict[str, dict[str, Column]], task: str | None, note
             )
     if "event" not in columns and task != "survival":
         return
+    if task in ("classification", "regression"):
+        raise DfsError(
+            f"task is {task!r}, but the event {some_of(columns['event'])} makes the target a survival time. Leave out "
+            "either task (--task) or the event (--event)."
+        )
     if "event" not in columns or len(targets) != 1 or any(column.is_text for column in targets.values()):
         raise DfsError(
             "Survival needs one numeric time and one event. Give y with a boolean and a time field, or --target TIME "

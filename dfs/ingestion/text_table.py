@@ -22,6 +22,7 @@ from dfs.store.spreadsheet import MISSING_ANYWHERE, unescape
 
 _THREADS = min(os.cpu_count() or 1, 4)
 _MOST_TARGETS_WATCHED = 16
+_PADDED = r'^[ "]*0\d+[ "]*$'
 _SURELY_FREE_TEXT = 20_000  # So many texts with hardly a repeat are not among a million categories.
 
 
@@ -81,7 +82,9 @@ class _Reading:
         # ARFF has a mark of its own for what is missing.
         self.verbatim = {*matching(request.categorical, self.names), *layout.text}
         self.targets = [] if layout.sparse else matching(request.targets, self.names)[:_MOST_TARGETS_WATCHED]
-        self.padded = set(padded)  # The targets that have a number such as 01, which may be another class than 1.
+        self.padded = set(padded)  # The columns that have a number such as 01, which may be another class than 1.
+        self.keeping_padding = request.kept_columns(self.names) if request.keeps_padding else set()
+        self.categorical |= self.padded & self.keeping_padding
         self.maybe_numbers = request.possible_names(self.names) | ({0} if request.transpose else set()) | self.padded
         self.maybe_numbers -= layout.indicators | layout.numeric
         known_text = layout.text | layout.nominal.keys() | self.naming | self.categorical | self.maybe_numbers
@@ -139,8 +142,12 @@ class _Reading:
         self.n_numbers += block.n_numbers
         for column in self.targets:
             texts = block.cells.texts.take(np.arange(column, len(block.cells.texts), self.width))
-            if self.undecided[column] and pc.match_substring_regex(texts, r'^[ "]*0\d+[ "]*$').true_count:
+            if self.undecided[column] and pc.match_substring_regex(texts, _PADDED).true_count:
                 self.padded.add(column)
+        if self.keeping_padding:
+            is_padded = pc.match_substring_regex(block.cells.texts, _PADDED).to_numpy(zero_copy_only=False)
+            columns = np.unique(block.cells.columns[is_padded])
+            self.padded |= self.keeping_padding.intersection(columns[self.undecided[columns]].tolist())
         columns, first, counts = np.unique(block.cells.columns[block.words], return_index=True, return_counts=True)
         new = self.n_words[columns] == 0
         for column, cell in zip(columns[new].tolist(), block.words[first[new]].tolist(), strict=True):

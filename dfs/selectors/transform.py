@@ -1,5 +1,6 @@
 """A selector's columns of later data, in a container like the one that they came in."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -22,6 +23,7 @@ class FittedColumns(NamedTuple):
     width: int
     labels: np.ndarray | None  # their names, or a frame's labels that are not text
     optional: list[int]  # those that were passed over, such as the target, which later data need not have
+    levels: Mapping[int, np.ndarray] = {}  # of those that were categories
 
     def locate(self, columns: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
         """Return the places of some columns in a table of ``count`` columns, or refuse one that differs."""
@@ -65,8 +67,12 @@ def selected_columns(
     if library_of(X) == "anndata":
         return X[:, fitted.locate(columns, X.n_vars, None if fitted.labels is None else _names_of(X))]
     if is_lazy(X) and library_of(X) != "dask":
-        table = open_table(X, storage_options=storage_options, need_target=False, guess=False)
+        options = {"storage_options": storage_options, "need_target": False, "guess": False}
+        table = open_table(X, None, **options)
         places = fitted.locate(columns, table.X.shape[1], table.schema.names)
+        lost = places[np.isin(columns, list(fitted.levels)) & ~np.isin(places, list(table.schema.levels))]
+        if len(lost) and table.schema.names is not None:  # Here these categories all look like numbers, as 02 does.
+            table = open_table(X, None, categorical=table.schema.names[lost].tolist(), **options)
         return _of_source(table.X, table.schema, places)
     if not is_lazy(X):
         X = check_array(X, dtype=None, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")

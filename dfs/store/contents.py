@@ -36,6 +36,8 @@ class Contents:
         The task of each target alone, and of all together. None is undecided.
     notes
         What was assumed, joined, decoded or left out.
+    matrix
+        Which of an AnnData's matrices the features are, such as "layers/counts".
     """
 
     X: Source
@@ -46,6 +48,7 @@ class Contents:
     task: Task | None = None
     sample_ids: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
+    matrix: str | None = None
 
     def values_of(self, role: str) -> np.ndarray | None:
         """Return the column that has a role, or a matrix if several have it."""

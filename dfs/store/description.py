@@ -65,7 +65,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Description:
-    """The group's attribute ``dfs``. docs/store-format.md explains its keys; format 1 lacks the last four."""
+    """The group's attribute ``dfs``. docs/store-format.md explains its keys; format 1 lacks the last five."""
 
     format_version: int
     identity: str
@@ -79,6 +79,7 @@ class Description:
     columns: dict[str, str] = field(default_factory=dict)
     roles: dict[str, list[str]] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)
+    matrix: str | None = None
 
     def metadata(self) -> bytes:
         """Return the content of the group's metadata file."""

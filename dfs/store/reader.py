@@ -8,6 +8,7 @@ import numpy as np
 import zarr
 from zarr.storage import StorePath
 
+from dfs.credentials import PrivateOptions, PrivateUrl
 from dfs.data.coded import MissingCoded
 from dfs.data.compressed import Compressed, CompressedSource
 from dfs.data.dataset import Schema
@@ -72,13 +73,23 @@ class Store:
         self.notes = description.notes
         self._layout = description.layout or Layout(description.arrays["X"], self._array("X").dtype.name)
         self.shape = (self._layout.shape[0], self._layout.shape[1])
-        self._stored = self._open_features()
+        self._stored = self._open_features()  # now, so that damage is found on opening
 
     def __repr__(self) -> str:
         return f"<dfs store {self.location}: {self.shape[0]:,} rows, {self.shape[1]:,} features>"
 
     def __fspath__(self) -> str:
         return self.path
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the credentials, and the open arrays, which hold them too."""
+        state = {name: value for name, value in vars(self).items() if name not in ("_stored", "X")}
+        path = self.path if self.location.is_local else PrivateUrl(self.path)
+        return state | {"path": path, "location": Location(path, PrivateOptions(self.location.options))}
+
+    @cached_property
+    def _stored(self) -> Source:
+        return self._open_features()
 
     def _open_features(self) -> Source:
         if self._layout.bands is None:
@@ -177,6 +188,7 @@ class Store:
             task=self.task,
             sample_ids=self.sample_ids,
             notes=list(self.notes),
+            matrix=self._description.matrix,
         )
 
     def verify(self) -> None:

@@ -67,6 +67,7 @@ def _write(contents: Contents, store: NewStore) -> Description:
         columns=arrays,
         roles=contents.roles,
         digests=store.digests,
+        matrix=contents.matrix,
     )
 
 

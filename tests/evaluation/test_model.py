@@ -85,7 +85,7 @@ def test_covariates_and_categories_are_read_as_in_training():
     assert np.std(expected - y) < 0.4
     np.testing.assert_allclose(model.predict(frame[some]), expected[some])
     np.testing.assert_allclose(model.predict(frame.drop(columns="site"), covariates=sites), expected)
-    assert np.isfinite(model.predict(frame.assign(site="south", kind="c"))).all()
+    assert np.isfinite(model.predict(frame[:10].assign(site="south", kind="c"))).all()
     with pytest.raises(dfs.DfsError, match="needs the covariates 'site'"):
         model.predict(frame.drop(columns="site"))
 

@@ -180,3 +180,14 @@ def test_formats_of_several_files_are_read_at_a_url(bucket, tmp_path):
     for name in ("a.bed", "cells.zarr"):
         table = open_table(f"{url}/{name}", need_target=False, storage_options=options)
         assert_array_equal(table.X.gather(range(30)), counts)
+
+
+def test_a_pickled_store_holds_no_secret_and_opens_with_those_of_the_environment(bucket, monkeypatch):
+    url, options, _ = bucket
+    store = dfs.ingest(X, url, storage_options=options)
+    assert_array_equal(store.X[:], X)
+    pickled = pickle.dumps(store)
+    assert options["secret"].encode() not in pickled
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", options["key"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", options["secret"])
+    assert_array_equal(pickle.loads(pickled).X[:], X)

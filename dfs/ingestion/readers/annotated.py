@@ -14,6 +14,7 @@ from dfs.data.compressed import Compressed, CompressedSource, Vector
 from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column, library_of
+from dfs.ingestion.later import other_matrix
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import as_source
 from dfs.ingestion.request import Request
@@ -73,10 +74,12 @@ def _as_stored(column: Column) -> Column:
 def _chosen(paths: Sequence[str], source: str, request: Request) -> str:
     if request.transpose:
         raise DfsError(f"{source} is AnnData, whose rows are always samples. Leave out --transpose.")
-    key = (request.key or "X").strip("/")
+    key = (request.key or request.matrix or "X").strip("/")
     for path in (key, f"layers/{key}", f"{key}/X", f"obsm/{key}"):
         if path in paths:
             return path
+    if request.matrix and not request.key:
+        raise other_matrix(source, paths, request.matrix)
     raise DfsError(f"{source} has no matrix {key!r}; it has {some_of(paths, 10) or 'none'}. Name one with --key.")
 
 
@@ -85,7 +88,7 @@ def _table(values: Source, names: np.ndarray, path: str, paths: Sequence[str], s
     notes = [f"Took the matrix {path!r}" + (f" (--key chooses {some_of(others)})" if others else "")]
     if path.startswith("obsm/"):  # Its columns are not the variables.
         names = np.array([f"{path.removeprefix('obsm/')}_{column}" for column in range(values.shape[1])], object)
-    return RawTable(source, made_unique(names.tolist(), notes), values, notes=notes)
+    return RawTable(source, made_unique(names.tolist(), notes), values, notes=notes, matrix=path)
 
 
 def made_unique(names: list[str], notes: list[str]) -> list[str]:

@@ -228,4 +228,5 @@ def read_contents(contents: Contents, source: str, request: Request) -> RawTable
         defaults=dict(contents.roles),
         absent_is_zero=is_svmlight,
         notes=list(contents.notes),
+        matrix=contents.matrix,
     )

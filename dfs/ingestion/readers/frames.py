@@ -150,7 +150,7 @@ def _read_batches(
     table = RawTable(source, reader.names, values, levels, reader.integers, reader.left_out)
     table.may_hold_bookkeeping = True
     table.named = request.read_once or first.columns.inferred_type == "string"
-    table.maybe_numbers = reader.maybe_numbers
+    table.maybe_numbers, table.booleans = reader.maybe_numbers, reader.booleans
     if not all(isinstance(index, pd.RangeIndex) for index in indexes):
         _take_index(table, indexes[0].append(indexes[1:]), request)
     return transposed(table, request) if request.transpose else table
@@ -192,13 +192,15 @@ class _Reader:
         self.maybe_numbers = request.possible_names(self.names)
         self.levels: dict[int, Levels] = {}
         self.integers: set[int] = set()
+        self.booleans: set[int] = set()
         self.is_numeric = np.zeros(len(self.names), bool)
         self.dtypes = first.dtypes.tolist()
         for column, dtype in enumerate(self.dtypes):
             if column in dropped:
                 continue
             kind = "floating" if dtype.kind == "f" else pd.api.types.infer_dtype(first.iloc[:, column].dropna())
-            self.integers.update([column] if kind == "integer" or (kind == "boolean" and column in with_roles) else [])
+            self.booleans.update([column] if kind == "boolean" and column in with_roles else [])
+            self.integers.update([column] if kind == "integer" or column in self.booleans else [])
             if kind == "categorical":
                 self.levels[column] = Levels(map(as_text, dtype.categories), declared=True)
             elif column in naming or column in categorical or kind in ("string", "bytes", "empty", "mixed-integer"):

@@ -1,0 +1,92 @@
+"""Later data is read as the training table was."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+
+import dfs
+from dfs.cli import main
+from dfs.errors import DfsError
+from dfs.store.ranking_file import write_ranking
+
+QUICK = {"methods": "f-test", "baselines": False, "sizes": [2], "cv": 3}
+OPTIONS = ["--method", "f-test", "--no-baselines", "--sizes", "2", "--folds", "3"]
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "town": RNG.choice(["north", "south"], 120),
+        "code": RNG.choice(["A1", "02", "B3"], 120),
+        "flag": RNG.random(120) < 0.5,
+        "noise": RNG.normal(size=120),
+    }
+)
+Y = np.where(FRAME.flag & (FRAME.code != "B3"), "yes", "no")
+
+
+def run(*words):
+    result = CliRunner().invoke(main, list(map(str, words)))
+    assert result.exit_code == 0, result.output
+
+
+@pytest.fixture(scope="module")
+def model():
+    return dfs.evaluate(FRAME, Y, **QUICK).model
+
+
+def test_anndata_is_read_from_the_matrix_of_training(tmp_path):
+    pytest.importorskip("h5py")
+    from tests.ingestion.test_anndata import UNIQUE, X, written
+
+    path = written(tmp_path / "cells.h5ad", np.asarray)
+    store = dfs.ingest(path, tmp_path / "doubled.zarr", "kind", key="doubled")
+    model = dfs.evaluate(store, **QUICK).model
+    expected = model.predict_proba(pd.DataFrame(2 * X, columns=UNIQUE))
+    assert_array_equal(model.predict_proba(path), expected)
+    run("evaluate", store.path, *OPTIONS, "--predict", path, "-o", tmp_path / "p.csv")
+    assert pd.read_csv(tmp_path / "p.csv").score_T.to_numpy() == pytest.approx(expected[:, 1])
+    plain = dfs.ingest(path, tmp_path / "plain.zarr", "kind")
+    with pytest.raises(DfsError, match="Training read the matrix 'layers/doubled'"):
+        model.predict(plain)
+    with pytest.raises(DfsError, match="Training read the matrix 'layers/doubled'"):
+        dfs.evaluate(store, test=plain, **QUICK)
+
+
+def test_booleans_may_come_as_numbers(model):
+    assert set(model.feature_names_in_) == {"code", "flag"}
+    for kind in (int, float):
+        assert_array_equal(model.predict_proba(FRAME.astype({"flag": kind})), model.predict_proba(FRAME))
+
+
+def test_new_levels_are_logged_and_a_wholly_new_column_is_refused(model, caplog):
+    model.predict(FRAME[:5].assign(code="zzz"))
+    assert [record.levelname for record in caplog.records if "zzz" in record.message] == ["WARNING"]
+    with pytest.raises(DfsError, match="none of its categories in training"):
+        model.predictions(FRAME.assign(code="zzz"))
+
+
+def test_an_array_may_hold_unselected_text(model):
+    of_array = dfs.evaluate(FRAME.to_numpy(), Y, **QUICK).model
+    assert_array_equal(of_array.predict(FRAME.to_numpy()), model.predict(FRAME))
+    with pytest.raises(DfsError, match="columns"):
+        of_array.predict(FRAME.to_numpy()[:, :2])
+
+
+def test_few_rows_are_not_named_by_a_category(model, tmp_path):
+    FRAME[:1].to_csv(tmp_path / "one.csv", index=False)
+    assert model.predictions(tmp_path / "one.csv").index.tolist() == [0]
+    FRAME[:1].assign(patient_id="p7").to_csv(tmp_path / "one.csv", index=False)
+    assert model.predictions(tmp_path / "one.csv").index.tolist() == ["p7"]
+
+
+def test_select_keeps_a_spelling_and_takes_no_label_for_names(tmp_path):
+    (tmp_path / "later.csv").write_text("code,size,label\n02,1.50,yes\n06,2,no\n")
+    write_ranking(tmp_path / "r.csv", [0, 1], ["code", "size"], [0.2, 0.1], None)
+    run("select", tmp_path / "later.csv", "--ranking", tmp_path / "r.csv", "-o", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "code,size\n02,1.5\n06,2\n"
+
+
+def test_an_evaluation_says_how_covariates_are_read():
+    result = dfs.evaluate(FRAME.assign(batch=np.arange(120) % 6), Y, covariates=["batch", "town"], **QUICK)
+    assert any("'batch' as a number, 'town' as 2 categories" in note for note in result.assumptions)
