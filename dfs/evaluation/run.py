@@ -30,7 +30,8 @@ class Run:
         comparison, sampled = self.comparison, self.comparison.protocol.sampled
         if np.isnan(comparison.scorer.chance(comparison.metric)):
             name = comparison.metric.name
-            raise DfsError(f"The test rows vary too little to have any {name}. Add rows, or give another metric.")
+            remedy = "give fewer folds" if name == "c_index" else "give another metric"
+            raise DfsError(f"The test rows vary too little to have any {name}. Add rows, or {remedy}.")
         if not may_drop:
             comparison.count_affordable(sizes[-1:])
         if (fitting := sizes[: comparison.count_affordable(sizes)]) != sizes:

@@ -85,7 +85,9 @@ def test_survival_matches_scikit_survival(learner):
     oracle = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis(alpha=10, tol=1e-14))
     risks = cross_val_predict(oracle, X, y, cv=FOLDS)
     np.testing.assert_allclose(result.predictions()["predicted"], risks, atol=1e-4)
-    assert result.score.value == pytest.approx(concordance_index_censored(y["event"], y["time"], risks)[0], abs=1e-3)
+    by_fold = [concordance_index_censored(y["event"][i], y["time"][i], risks[i])[1:3] for _, i in FOLDS.split(X)]
+    concordant, discordant = np.sum(by_fold, axis=0)
+    assert result.score.value == pytest.approx(concordant / (concordant + discordant), abs=1e-3)
     assert (result.metric, result.chance) == ("c_index", 0.5)
     assert result.model.score(X, y) == pytest.approx(oracle.fit(X, y).score(X, y), abs=1e-3)
 
