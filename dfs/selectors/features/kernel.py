@@ -8,7 +8,7 @@ a cross-fitted prediction of noise would correlate with them, negatively.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from dfs.numerics.moments import Scaling
 
@@ -80,25 +80,25 @@ def _codes(column: np.ndarray, n_levels: int) -> np.ndarray:
     return np.where(np.isnan(column), n_levels, column).astype(np.intp)
 
 
-def _indicators(codes: np.ndarray, n_codes: int, values: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((values, codes, np.arange(len(codes) + 1)), (len(codes), n_codes))
+def _sums(codes: np.ndarray, n_codes: int, root: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the products of each code's indicator, scaled by ``root``, with the columns of ``values``."""
+    return np.column_stack([np.bincount(codes, root * column, n_codes) for column in values.T])
 
 
 def _without_means(response: Response, codes: np.ndarray) -> np.ndarray:
     """Return the targets less their mean among the rows of each code."""
-    design = _indicators(codes, codes.max() + 1, response.root)
-    means = (design.T @ response.targets) / np.maximum(design.T @ response.root, 1e-300)[:, None]
-    return response.targets - design @ means
+    root, targets, sizes = response.root, response.targets, np.bincount(codes, np.square(response.root))
+    means = _sums(codes, len(sizes), root, targets) / np.maximum(sizes, 1e-300)[:, None]
+    return targets - root[:, None] * means[codes]
 
 
 def summarise_levels(X: np.ndarray, n_levels: int, response: Response) -> list[Summary]:
     """Return the summary of one column of codes. Missing counts as one more level."""
     root, given, targets, folds = response
     codes = _codes(X[:, 0], n_levels)
-    design = _indicators(codes, n_levels + 1, root)
-    sizes = design.T @ root
+    sizes = np.bincount(codes, root**2, n_levels + 1)
     present, inverse = sizes > 0, 1 / np.where(sizes > 0, sizes, np.inf)
-    sums, overlap = design.T @ targets, design.T @ given
+    sums, overlap = (_sums(codes, len(sizes), root, values) for values in (targets, given))
 
     # What the levels explain beyond the given columns, by Woodbury's identity.
     spectrum, directions = np.linalg.eigh(np.eye(given.shape[1]) - overlap.T * inverse @ overlap)
@@ -115,9 +115,9 @@ def summarise_levels(X: np.ndarray, n_levels: int, response: Response) -> list[S
         return [LevelSummary(found, blind[None, :, None])]
     ridge = _likeliest_ridge(sizes[present], np.square(sums[present]).sum(axis=1) / sizes[present], targets.shape)
     axes = _leading_axes(sums / np.sqrt(sizes + ridge)[:, None], int(present.sum()) - 1)
-    cells = _indicators(folds * (n_levels + 1) + codes, N_FOLDS * (n_levels + 1), root)
-    own_sums = (cells.T @ (response.centred_in_folds() @ axes)).reshape(N_FOLDS, n_levels + 1, -1)
-    own_sizes = (cells.T @ root).reshape(N_FOLDS, n_levels + 1, 1)
+    cells, shape = folds * len(sizes) + codes, (N_FOLDS, len(sizes), -1)
+    own_sums = _sums(cells, N_FOLDS * len(sizes), root, response.centred_in_folds() @ axes).reshape(shape)
+    own_sizes = np.bincount(cells, root**2, N_FOLDS * len(sizes)).reshape(shape)
     values = (own_sums.sum(axis=0) - own_sums) / (sizes[:, None] - own_sizes + ridge)
     return [LevelSummary(found, values.astype(np.float32))]
 

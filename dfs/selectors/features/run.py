@@ -28,7 +28,7 @@ from dfs.selectors.job import FEWEST_MISSING, Job
 _CHANCE_OF_ANY = 0.05  # that noise adds a column for gaps, or for a crossing
 _N_LEADERS = 2  # the categories that other features are crossed with
 _MOST_CROSSED = 512  # columns of a table
-_MOST_CELLS = 2**13  # of one crossing
+_MOST_CELLS, _ROWS_PER_CELL = 2**13, 5  # of one crossing; fewer rows could show only a huge effect
 _COVARIATE_RIDGE = 0.1  # keeps the fit finite for a batch without events
 _VALUES_PER_TASK = 2**20  # unless one feature has more
 _MOST_FITTED_VALUES = 2**23  # of one feature; a taller one is fitted on a sample of rows
@@ -134,7 +134,9 @@ def _with_crossings(job: Job) -> Job:
     levels, columns = job.data.schema.levels, job.with_included
     telling = columns[job.evidence[columns] > kernel.LEAST_EVIDENCE]
     by_evidence = dict.fromkeys(job.features(telling[np.argsort(-job.evidence[telling], kind="stable")]).tolist())
-    leaders = [j for j in by_evidence if j in levels and len(levels[j]) * kernel.N_BINS <= _MOST_CELLS][:_N_LEADERS]
+    most_cells = min(_MOST_CELLS, job.table.shape[0] // _ROWS_PER_CELL)
+    strongest = [j for j in by_evidence if j in levels][:_N_LEADERS]
+    leaders = [j for j in strongest if len(levels[j]) * kernel.N_BINS <= most_cells]
     if not leaders:
         return job
     sample, folds = _sample_and_folds(job, len(columns))
@@ -146,7 +148,7 @@ def _with_crossings(job: Job) -> Job:
         _Feature(np.array([j, leader]), partial(kernel.summarise_crossing, is_category=j in levels, least=least))
         for leader in leaders
         for j in others
-        if j != leader and len(levels.get(j, ())) * len(levels[leader]) <= _MOST_CELLS
+        if j != leader and len(levels.get(j, ())) * len(levels[leader]) <= most_cells
     ]
     return _with_summaries(job, features, response, sample, folds, "crossings") if features else job
 
