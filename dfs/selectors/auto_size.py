@@ -62,8 +62,8 @@ def choose_size(ranker: Ranker, executor: Executor, data: Dataset, seed: int) ->
         for by_size in predict_sizes(executor, data, learner, trials)  # no metric here needs the scores of classes
     ]
 
-    held, metric = np.concatenate([split.held for split in splits]), BY_NAME[target.size_metric]
-    scorer, curve = Scorer(data, held, inflation=CROSSED_VARIANCE), []
+    held, metric = [split.held for split in splits], BY_NAME[target.size_metric]
+    scorer, curve = Scorer(data, np.concatenate(held), inflation=CROSSED_VARIANCE, folds=held), []
     for folds_of_size in zip(*by_fold, strict=True):
         by_setting = [Predictions.joined(parts) for parts in zip(*folds_of_size, strict=True)]
         curve.append(scorer.versions(metric, by_setting[best_of(scorer, metric, by_setting)]))

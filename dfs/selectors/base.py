@@ -235,7 +235,7 @@ class Selector(RankedColumns):
             full = full._replace(own_size=choose_size(self, executor, data, self._seed()))
         self._record_features(job.n_features, data.schema.names)
         self._columns = FittedColumns(
-            type(self).__name__, job.n_features, data.schema.names, [*data.schema.passed_over]
+            type(self).__name__, job.n_features, data.schema.names, [*data.schema.passed_over], data.schema.levels
         )
         self._full, self._status, self.copy_of_ = full, standing.status, standing.copy_of
         self.ranking_, self.scores_, self.own_size_ = full.ranks, full.scores, full.own_size

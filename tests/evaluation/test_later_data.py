@@ -90,3 +90,10 @@ def test_select_keeps_a_spelling_and_takes_no_label_for_names(tmp_path):
 def test_an_evaluation_says_how_covariates_are_read():
     result = dfs.evaluate(FRAME.assign(batch=np.arange(120) % 6), Y, covariates=["batch", "town"], **QUICK)
     assert any("'batch' as a number, 'town' as 2 categories" in note for note in result.assumptions)
+
+
+def test_transform_keeps_a_spelling(tmp_path):
+    FRAME.assign(y=Y).to_csv(tmp_path / "train.csv", index=False)
+    FRAME[:2].assign(code=["02", "06"]).to_csv(tmp_path / "later.csv", index=False)
+    selector = dfs.FTestSelector(2).fit(tmp_path / "train.csv", "y")
+    assert selector.transform(tmp_path / "later.csv").code.tolist() == ["02", "06"]
