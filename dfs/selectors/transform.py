@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 
 from dfs.data.dataset import Schema
@@ -74,8 +75,11 @@ def selected_columns(
         if len(lost) and table.schema.names is not None:  # Here these categories all look like numbers, as 02 does.
             table = open_table(X, None, categorical=table.schema.names[lost].tolist(), **options)
         return _of_source(table.X, table.schema, places)
-    if not is_lazy(X):
-        X = check_array(X, dtype=None, accept_sparse=("csr", "csc"), ensure_all_finite=False, input_name="X")
+    if sparse.issparse(X) and X.ndim == 2:
+        X = X if X.format == "csc" else X.tocsr()
+    elif not is_lazy(X) and not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c"):
+        # Only where needed: it changes the warning filters for a moment, which threads can make lasting.
+        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     return X[:, fitted.locate(columns, X.shape[1], None)]
 
 
@@ -85,12 +89,12 @@ def _names_of(X: object) -> np.ndarray | None:
 
 def _of_frame(frame: nw.DataFrame[Any], places: np.ndarray, keeps_frames: bool) -> Any:
     """Return numbers as an array, as scikit-learn does, and the columns of any other frame as they came."""
-    selected = frame[:, places.tolist()].to_native()
+    selected = frame[:, places.tolist()]
     if frame.implementation.is_pandas():  # narwhals would look at each column, which is slow in a wide frame
         is_numbers = all(dtype.kind in "iuf" for dtype in set(frame.to_native().dtypes))
     else:
         is_numbers = all(dtype.is_numeric() for dtype in frame.schema.values())
-    return check_array(selected, ensure_all_finite=False) if is_numbers and not keeps_frames else selected
+    return selected.to_numpy() if is_numbers and not keeps_frames else selected.to_native()
 
 
 def _of_source(source: Source, schema: Schema, places: np.ndarray) -> Any:

@@ -273,3 +273,9 @@ def test_a_wide_sparse_table_with_gaps_and_groups_leads_with_the_same_features_a
     )
     for table in (X, sparse.csr_array(X).asformat(layout)):
         assert selector.fit(table, y).get_support(indices=True).tolist() == [7, *range(10, 40)]
+
+
+def test_nullable_integers_are_returned_as_floats_with_nan():
+    X = pd.DataFrame({"a": pd.array([1, None, 3, 4, 4, 9], "Int64"), "b": [0.5, 0.1, 0.2, 0.9, 0.3, 0.4]})
+    selected = dfs.FTestSelector(2).fit(X, [0, 0, 0, 1, 1, 1]).transform(X)
+    np.testing.assert_array_equal(selected, X.to_numpy(float, na_value=np.nan), strict=True)
