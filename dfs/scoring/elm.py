@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dfs.engine.machine import require_local_memory
 from dfs.errors import DfsError
+from dfs.numerics.sparse import cheapest_form
 from dfs.numerics.tiled_ridge import ridge_memory, solve_ridge, tiles
 from dfs.parameters import check_choice, check_number
 
@@ -33,7 +34,7 @@ class _KernelELM(BaseEstimator):
         check_number("C", self.C, positive=True)
         self.intercept_ = level if check_choice("center", self.center, True, False) else np.zeros_like(level)
         is_rbf = check_choice("kernel", self.kernel, "linear", "rbf") == "rbf"
-        (self._fit_rbf if is_rbf else self._fit_linear)(X, targets - self.intercept_)
+        (self._fit_rbf if is_rbf else self._fit_linear)(cheapest_form(X), targets - self.intercept_)
         return self
 
     def _fit_linear(self, X: Any, targets: np.ndarray) -> None:
@@ -77,7 +78,7 @@ class _KernelELM(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_FEATURES)
+        X = cheapest_form(validate_data(self, X, reset=False, **_FEATURES))
         if self.kernel == "linear":
             return X @ self.coef_.T + self.intercept_
         outputs = np.tile(self.intercept_, (X.shape[0], 1))

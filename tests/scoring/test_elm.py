@@ -76,3 +76,12 @@ def test_too_many_rows_are_refused_unless_the_kernel_is_linear():
 def test_bad_parameters_are_named(parameters, message):
     with pytest.raises(DfsError, match=message):
         KernelELMRegressor(**parameters).fit(np.zeros((9, 2)), np.arange(9.0))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("n_features", [20, 200])
+def test_a_mostly_empty_matrix_predicts_as_its_dense_copy(kernel, n_features):
+    X = sp.random_array((80, n_features), density=0.1, rng=0, format="csr")
+    y = X @ np.arange(n_features)
+    found, expected = (KernelELMRegressor(kernel=kernel).fit(A[:60], y[:60]).predict(A) for A in (X, X.toarray()))
+    np.testing.assert_allclose(found, expected, atol=1e-8)
