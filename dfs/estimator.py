@@ -57,14 +57,21 @@ class EngineEstimator(BaseEstimator):
             self.feature_names_in_ = names
 
     def _check_features(self, n_features: int, names: np.ndarray | None) -> None:
-        if n_features != self.n_features_in_:
-            raise DfsError(
-                f"X has {n_features} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
-                "as input."
-            )
-        fitted = getattr(self, "feature_names_in_", None)
-        if names is not None and fitted is not None and (differ := names != fitted).any():
-            raise DfsError(
-                f"The feature names should match those that were passed during fit, in the same order, but X has "
-                f"{some_of(names[differ])} in place of {some_of(fitted[differ])}."
-            )
+        check_width(type(self).__name__, n_features, self.n_features_in_)
+        if names is not None and (fitted := getattr(self, "feature_names_in_", None)) is not None:
+            check_names(names, fitted)
+
+
+def check_width(owner: str, width: int, expected: int) -> None:
+    """Refuse later data with another number of columns than the fit of ``owner`` had."""
+    if width != expected:
+        raise DfsError(f"X has {width} features, but {owner} is expecting {expected} features as input.")
+
+
+def check_names(names: np.ndarray, expected: np.ndarray) -> None:
+    """Refuse later data whose columns, of which it has the right number, are not those of the fit."""
+    if (differ := names != expected).any():
+        raise DfsError(
+            "The feature names should match those that were passed during fit, in the same order, but X has "
+            f"{some_of(names[differ])} in place of {some_of(expected[differ])}."
+        )

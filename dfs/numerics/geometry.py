@@ -102,3 +102,9 @@ def best_first(scores: np.ndarray) -> np.ndarray:
         return order
     runs = (np.cumsum(is_first) - 1) * len(order)
     return np.sort(runs + order) - runs
+
+
+def positions_by_label(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """Return the sorted positions of each label from 0 up to ``count``. Negative labels are in none."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.searchsorted(labels[order], np.arange(count)))[1:]

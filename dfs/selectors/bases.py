@@ -19,6 +19,14 @@ class Bases(NamedTuple):
     given: np.ndarray  # spans the included columns and the covariates
     targets: np.ndarray  # spans what those leave of the targets
 
+    @classmethod
+    def of(cls, data: RowData, given: np.ndarray) -> "Bases":
+        """Condition the targets on the ``given`` columns, which may leave nothing of them."""
+        weights = data.weights
+        given = target_basis(given, weights)
+        targets = target_basis(data.target.matrix(), weights, given)
+        return cls(None if weights is None else np.sqrt(weights), given, targets)
+
     def take(self, rows: Index) -> "Bases":
         return Bases(
             None if self.root is None else pick(self.root, rows), pick(self.given, rows), pick(self.targets, rows)
@@ -38,13 +46,11 @@ def fitted_rows(job: Job) -> Bases:
 
 
 def bases_of(data: RowData, given: np.ndarray) -> Bases:
-    """Return the targets, conditioned on the ``given`` columns."""
-    weights = data.weights
-    given = target_basis(given, weights)
-    targets = target_basis(data.target.matrix(), weights, given)
-    if not targets.shape[1]:
+    """Return the targets, conditioned on the ``given`` columns, or refuse if those determine them."""
+    bases = Bases.of(data, given)
+    if not bases.targets.shape[1]:
         raise DfsError(
             "The columns in include or covariates already determine the target, which leaves nothing to rank the "
             "others by. Give fewer of them."
         )
-    return Bases(None if weights is None else np.sqrt(weights), given, targets)
+    return bases

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from dfs.data.dataset import Schema
 from dfs.data.derived import float_type
 from dfs.data.source import Source
-from dfs.errors import DfsError, some_of
+from dfs.estimator import check_names, check_width
 from dfs.ingestion.formats import is_lazy, library_of, unwrapped
 from dfs.ingestion.opening import open_table
 from dfs.store.locations import StorageOptions
@@ -29,21 +29,13 @@ class FittedColumns(NamedTuple):
     def locate(self, columns: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
         """Return the places of some columns in a table of ``count`` columns, or refuse one that differs."""
         if labels is None or self.labels is None or _are_names(labels) != _are_names(self.labels):
-            self._check_count(count, self.width)
+            check_width(self.owner, count, self.width)
             return columns
         places = np.flatnonzero(~np.isin(labels, self.labels[self.optional])) if self.optional else np.arange(count)
         needed = np.delete(np.arange(self.width), self.optional)
-        self._check_count(len(places), len(needed))
-        if (differ := labels[places] != self.labels[needed]).any():
-            raise DfsError(
-                "The feature names should match those that were passed during fit, in the same order, but X has "
-                f"{some_of(labels[places][differ])} in place of {some_of(self.labels[needed][differ])}."
-            )
+        check_width(self.owner, len(places), len(needed))
+        check_names(labels[places], self.labels[needed])
         return places[np.searchsorted(needed, columns)]
-
-    def _check_count(self, count: int, expected: int) -> None:
-        if count != expected:
-            raise DfsError(f"X has {count} features, but {self.owner} is expecting {expected} features as input.")
 
 
 def _are_names(labels: np.ndarray) -> bool:

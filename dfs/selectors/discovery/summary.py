@@ -10,7 +10,6 @@ from dfs.data.targets import Task, numbered
 from dfs.engine.executor import Executor
 from dfs.engine.table import Table, cross_products, measure
 from dfs.numerics.geometry import batches
-from dfs.numerics.relevance import target_basis
 from dfs.selectors.bases import Bases
 from dfs.selectors.discovery.alone import f_freedom, f_values, f_vectors
 from dfs.selectors.discovery.effects import Words, gains, target_axes
@@ -54,7 +53,7 @@ def describe_features(job: Job, standing: Standing, leading: np.ndarray, task: T
     owner, leading = head[job.features(np.arange(job.table.shape[1]))], leading[head[leading] == leading]
     leaders = job.with_included[np.isin(owner[job.with_included], leading)]
     layout = _Layout(owner, np.sort(np.concatenate([job.columns, standing.having(Status.COPY)])), leaders)
-    sample, bases, words = _sample(job), _bases(job), Words.of(job, task)
+    sample, bases, words = _sample(job), Bases.of(job.data, job.given()), Words.of(job, task)
     Z = sample.table.fetch(job.executor, leaders) if leaders.size else np.empty((len(sample.rows), 0))
     cross, pairs = _read(job, sample, bases, layout.tested, Z)
 
@@ -108,14 +107,6 @@ def _near_copies(layout: _Layout, best: np.ndarray, pairs: _Pairs) -> tuple[np.n
     counts = ~np.isin(first, silent) & ~np.isin(second, silent) & (layout.owner[first] != layout.owner[second])
     order = np.flatnonzero(counts)[np.argsort(-pairs.closeness[counts].round(6), kind="stable")]
     return layout.owner[first[order]], layout.owner[second[order]]
-
-
-def _bases(job: Job) -> Bases:
-    """Return the bases of the F test, which has no targets if the included features determine them."""
-    weights = job.data.weights
-    given = target_basis(job.given(), weights)
-    targets = target_basis(job.data.target.matrix(), weights, given)
-    return Bases(None if weights is None else np.sqrt(weights), given, targets)
 
 
 def _are_dependent(rows: RowData) -> bool:

@@ -16,7 +16,7 @@ from dfs.data.targets import Quantities, Survival, numbered
 from dfs.engine.blocks import gather, tall_piece
 from dfs.engine.table import Table, cross_products, measure
 from dfs.numerics.cox import RiskSets, fit_cox
-from dfs.numerics.geometry import SLAB, STRIP, pick, spans
+from dfs.numerics.geometry import SLAB, STRIP, pick, positions_by_label, spans
 from dfs.numerics.relevance import target_basis
 from dfs.numerics.sampling import sample_rows
 from dfs.selectors.bases import fitted_rows
@@ -79,10 +79,8 @@ def _columns_of(job: Job, together: Sequence[np.ndarray]) -> list[np.ndarray]:
         return []
     label = np.full(job.table.shape[1], -1)
     label[np.concatenate(together)] = np.repeat(np.arange(len(together)), list(map(len, together)))
-    labels = label[job.features(job.columns)]
-    order = np.argsort(labels, kind="stable")
-    runs = np.split(job.columns[order], np.searchsorted(labels[order], np.arange(len(together))))
-    return [columns for columns in runs[1:] if len(columns) > 1]
+    members = positions_by_label(label[job.features(job.columns)], len(together))
+    return [job.columns[places] for places in members if len(places) > 1]
 
 
 def _with_gaps(job: Job, columns: np.ndarray) -> Job:

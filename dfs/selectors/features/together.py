@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dfs.errors import DfsError, some_of
+from dfs.numerics.geometry import positions_by_label
 from dfs.opensmile import opensmile_labels
 from dfs.parameters import Together
 from dfs.store.locations import Location, StorageOptions
@@ -20,8 +21,7 @@ def column_sets(
 ) -> list[np.ndarray]:
     """Return the sorted columns of each group. A column without a label stands alone, and is in none."""
     codes = pd.factorize(_labels(wanted, n_columns, names, storage_options))[0]
-    order = np.argsort(codes, kind="stable")
-    return np.split(order, np.searchsorted(codes[order], np.arange(codes.max() + 1)))[1:]
+    return positions_by_label(codes, codes.max() + 1)
 
 
 def _labels(wanted: Together, n_columns: int, names: np.ndarray | None, options: StorageOptions) -> np.ndarray:

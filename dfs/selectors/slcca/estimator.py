@@ -148,7 +148,7 @@ class SLCCASelector(WeightedSelector):
     def _model(self, data: Dataset) -> kernel.Model:
         check_choice("projection", self.projection, "cca", "fda", "lfda")
         check_choice("affinity", self.affinity, "local_scaling", "knn")
-        check_choice("standardize", self.standardize, True, False, np.True_, np.False_)
+        check_choice("standardize", self.standardize, True, False)
         check_count("n_neighbors", self.n_neighbors)
         if self.projection != "cca" and data.target.classes is None:
             raise DfsError(f"projection={self.projection!r} needs classes, but the task is regression. Use 'cca'.")
