@@ -4,8 +4,9 @@ import json
 import os
 import re
 import shutil
+import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -50,6 +51,7 @@ _PARTITION_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PARTITION_NUMBER = re.compile(rf"0|-?[1-9]\d*|{_PARTITION_NULL}")
 _PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine", "bed_reader": "bed-reader"}
 _SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
+_PANDAS_LOCK = threading.RLock()
 
 
 def read_source(source: Any, request: Request) -> RawTable:
@@ -88,6 +90,11 @@ def unwrapped(X: Any) -> Any:
 def is_lazy(X: Any) -> bool:
     """Return whether ``X`` is a store, or another container that must not be loaded whole."""
     return isinstance(X, str | os.PathLike) or library_of(X) in _LAZY
+
+
+def one_thread_at_a_time(X: Any) -> AbstractContextManager[object]:
+    """pandas swaps the warning filters for a moment in many calls, and threads that overlap there leave them so."""
+    return _PANDAS_LOCK if library_of(X) == "pandas" else nullcontext()
 
 
 def _as_numpy(source: Any, request: Request) -> np.ndarray:

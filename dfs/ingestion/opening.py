@@ -16,7 +16,7 @@ from dfs.data.targets import TASKS
 from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, covariate_notes, covariates_of, times_of
-from dfs.ingestion.formats import read_files, read_source
+from dfs.ingestion.formats import one_thread_at_a_time, read_files, read_source
 from dfs.ingestion.guesses import features_of, leave_out_identifiers
 from dfs.ingestion.later import features_like
 from dfs.ingestion.plink_codes import decoded_target
@@ -44,7 +44,7 @@ def open_table(X: Any, columns: Mapping[str, Any] | None = None, **options: Any)
     ``options`` are the fields of `Request`. Temporary files last as long as the features are referred to.
     """
     request, given = make_request(columns or {}, options)
-    with request.open_files as open_files:
+    with one_thread_at_a_time(X), request.open_files as open_files:
         contents = read_table(X, request, given)
         if not _is_quick(contents.X):
             contents.X = _copied(contents, request)

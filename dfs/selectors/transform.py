@@ -12,7 +12,7 @@ from dfs.data.dataset import Schema
 from dfs.data.derived import float_type
 from dfs.data.source import Source
 from dfs.estimator import check_names, check_width
-from dfs.ingestion.formats import is_lazy, library_of, unwrapped
+from dfs.ingestion.formats import is_lazy, library_of, one_thread_at_a_time, unwrapped
 from dfs.ingestion.opening import open_table
 from dfs.store.locations import StorageOptions
 
@@ -56,7 +56,10 @@ def selected_columns(
     X = unwrapped(X)
     if (labels := labels_of(X)) is not None:
         places = fitted.locate(columns, len(labels), labels)
-        return X.iloc[:, places] if is_lazy(X) else _of_frame(nw.from_native(X, eager_only=True), places, keeps_frames)
+        if is_lazy(X):
+            return X.iloc[:, places]
+        with one_thread_at_a_time(X):
+            return _of_frame(nw.from_native(X, eager_only=True), places, keeps_frames)
     if library_of(X) == "anndata":
         return X[:, fitted.locate(columns, X.n_vars, None if fitted.labels is None else _names_of(X))]
     if is_lazy(X) and library_of(X) != "dask":

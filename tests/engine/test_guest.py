@@ -1,7 +1,8 @@
 """A run does its work where it is told to, says how much that is, and leaves its process as it was."""
 
 import os
-import sys
+import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,17 +45,40 @@ def test_a_dry_run_counts_the_rankings_that_choose_the_size():
     assert n_tasks("auto") >= 6 * n_tasks(3)
 
 
-def test_fits_and_transforms_in_threads_change_no_global_setting(client):
+def test_fits_and_transforms_change_no_global_setting(client):
     def settings():
         return list(warnings.filters), dask.config.merge(dask.config.config), dict(os.environ), np.geterr()
 
-    selectors = [dfs.RandomCCASelector(3, scheduler=scheduler).fit(FRAME, y) for scheduler in (None, client)]
-    before, interval = settings(), sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)  # so that the threads overlap
-    try:
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda selector: selector.fit(FRAME, y), selectors))
-            list(pool.map(selectors[0].transform, [FRAME, X] * 100))
-    finally:
-        sys.setswitchinterval(interval)
+    def use():
+        for scheduler in (None, client):
+            dfs.RandomCCASelector(3, scheduler=scheduler).fit(FRAME, y).transform(FRAME)
+
+    use()  # Libraries add filters as they are imported.
+    before = settings()
+    use()
     assert settings() == before
+
+
+@pytest.mark.parametrize("table", [X, FRAME, FRAME.assign(town=["a", "b", "c"] * 20)], ids=["array", "frame", "mixed"])
+def test_threads_never_swap_the_warning_filters_at_once(table, monkeypatch):
+    """pandas swaps them for a moment, and two such moments that overlap leave them changed."""
+    inside, overlaps = [], []
+
+    class Lingering(warnings.catch_warnings):
+        def __enter__(self):
+            inside.append(threading.get_ident())
+            time.sleep(0.002)
+            overlaps.append(len(set(inside)) > 1)
+            return super().__enter__()
+
+        def __exit__(self, *error):
+            super().__exit__(*error)
+            inside.remove(threading.get_ident())
+
+    fitted = dfs.RandomCCASelector(3).fit(table, y)
+    fitted.transform(table)
+    monkeypatch.setattr(warnings, "catch_warnings", Lingering)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: dfs.RandomCCASelector(3).fit(table, y), range(4)))
+        list(pool.map(fitted.transform, [table] * 8))
+    assert not any(overlaps)
