@@ -162,13 +162,15 @@ def plot_predictions(result: Evaluation, method: str | None = None, ax: Axes | N
 
 
 def _survival_by_risk(result: Evaluation, method: str | None, ax: Axes) -> Axes:
-    """Plot the Kaplan-Meier curve of each third of the rows."""
-    by_risk, legend = np.argsort(result.outcome(method).predictions.values[:, 0], kind="stable"), []
+    """Plot the Kaplan-Meier curve of each third of the rows, by their place among the risks of their own fold."""
+    by_fold = pd.Series(result.outcome(method).predictions.values[:, 0]).groupby(result.folds)
+    places = (by_fold.rank() - 0.5) / by_fold.transform("size")  # each fold's risks have a scale of their own
+    by_risk, legend = np.argsort(places.to_numpy(), kind="stable"), []
     for name, rows, colour in zip(("lowest", "middle", "highest"), np.array_split(by_risk, 3), _RISKS, strict=True):
         time, weights = result.truth[rows, 0], result.weights[rows]
         sets = RiskSets.of(time, result.truth[rows, 1], weights)
-        times, places = np.unique(time, return_inverse=True)
-        surviving = np.cumprod(1 - np.bincount(places, sets.events / sets.still_at_risk(weights)))
+        times, steps = np.unique(time, return_inverse=True)
+        surviving = np.cumprod(1 - np.bincount(steps, sets.events / sets.still_at_risk(weights)))
         [line] = ax.step(np.append(0, times), np.append(1, surviving), where="post", color=colour, lw=1.8)
         legend.append((line, f"{name} third of risk"))
     ax.set(xlabel="Time", ylabel="Still without the event", xlim=(0, None), ylim=(0, 1.02))

@@ -55,6 +55,7 @@ class Evaluation:
     weights: np.ndarray
     groups: np.ndarray | None
     rows: np.ndarray  # where each entry of `truth` is in its table; for a recording, its first row
+    folds: np.ndarray  # which fold's model predicted it
     names: dict[int, str]  # of the columns that were ever recommended
     counts: dict[str, int]
     settings: dict[str, Any]
@@ -84,6 +85,7 @@ class Evaluation:
             weights=scorer.weights,
             groups=None if study.group_labels is None else study.group_labels[scorer.rows],
             rows=study.origins[scorer.rows],
+            folds=scorer.folds,
             names={j: f"x{j}" if all_names is None else str(all_names[j]) for j in columns},
             counts=counts,
             assumptions=list(data.notes),
@@ -164,7 +166,7 @@ class Evaluation:
         """Return the ``true`` and ``predicted`` value of each test row or recording, by its (first) row number.
 
         Each class has its probability in ``score_CLASS``. For survival, the columns are ``time``, ``event`` and the
-        ``predicted`` risk.
+        ``predicted`` risk. In cross-validation, ``fold`` says which model predicted the row.
         """
         if self.classes is not None:
             truth = {"true": self.classes[self.truth]}
@@ -173,7 +175,8 @@ class Evaluation:
         else:
             truth = {"true" + f"_{i}" * (self.truth.shape[1] > 1): each for i, each in enumerate(self.truth.T)}
         predicted = prediction_columns(self.outcome(method).predictions, self.classes)
-        return pd.DataFrame(truth | predicted, pd.Index(self.rows, name="row")).sort_index()
+        fold = {"fold": self.folds} if self.folds.any() else {}
+        return pd.DataFrame(truth | predicted | fold, pd.Index(self.rows, name="row")).sort_index()
 
     @np.errstate(invalid="ignore", divide="ignore")
     def by_group(self, method: str | None = None) -> pd.DataFrame:

@@ -84,7 +84,7 @@ class Scorer:
         fold_of = np.zeros(len(target.values), np.intp)
         for number, held in enumerate(folds):
             fold_of[held] = number
-        self._folds = fold_of[self.rows]
+        self.folds = fold_of[self.rows]
 
         units = None if data.groups is None else numbered(data.groups[self.rows])
         self._times = None
@@ -107,7 +107,7 @@ class Scorer:
             elif most_blocks:
                 blocks = self._units % most_blocks
             self._samples[most_blocks] = Sample(
-                self.truth, self.weights, blocks, self.n_classes, self._positive, self._folds
+                self.truth, self.weights, blocks, self.n_classes, self._positive, self.folds
             )
         return self._samples[most_blocks]
 

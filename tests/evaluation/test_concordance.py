@@ -14,5 +14,6 @@ def test_risks_are_compared_only_within_a_fold():
     risk, fold = result.predictions().sort_index().predicted.to_numpy(), np.zeros(120)
     for number, (_, held) in enumerate(cv.split(X)):
         fold[held] = number
+    np.testing.assert_array_equal(result.predictions()["fold"], fold)
     comparable = event[:, None] & (time[:, None] < time) & (fold[:, None] == fold)
     assert result.score.value == pytest.approx((risk[:, None] > risk)[comparable].mean())

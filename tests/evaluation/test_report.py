@@ -118,7 +118,7 @@ def test_two_classes_get_curves_whose_areas_are_the_metrics():
 def test_survival_gets_kaplan_meier_curves_by_risk():
     X, y, _ = survival(90, 6)
     result = dfs.evaluate(X, y, covariates=X[:, 0] ** 2, methods="f-test", sizes=[3], cv=3)
-    riskiest = result.predictions().nlargest(30, "predicted")
+    riskiest = result.predictions().sort_values("predicted").groupby("fold").tail(10)
     times, expected = kaplan_meier_estimator(riskiest["event"], riskiest["time"])
     drawn = plots.plot_predictions(result, ax=Figure().subplots()).lines[2].get_xydata()[1:]
     np.testing.assert_allclose(drawn, np.column_stack([times, expected]), atol=1e-12)
