@@ -7,11 +7,11 @@ import numpy as np
 
 from dfs.scoring.learners import Learner
 from dfs.scoring.metrics import Metric, merit
-from dfs.scoring.predictions import Calibration, Decision, Predictions, decided
+from dfs.scoring.predictions import Calibration, Decision, Predictions, Rule, decided
 from dfs.scoring.scorer import Scorer
 
 MOST_GIVEN_UP = 0.01  # of what the best size gains over a constant guess
-_UNEVEN = 1.5  # the ratio of class sizes beyond which a learner's own decisions may favour the larger
+_UNEVEN = 1.5  # the ratio of class sizes beyond which it matters whether decisions favour the larger
 
 
 class Tuned(NamedTuple):
@@ -27,13 +27,22 @@ def best_of(scorer: Scorer, metric: Metric, candidates: Sequence[Predictions]) -
     return int(merit(metric.name, np.array([scorer.value(metric, each) for each in candidates])).argmax())
 
 
+def _rules(metric: Metric, learner: Learner, shares: np.ndarray | None) -> list[Rule]:
+    """Return the ways of deciding on a class that could suit the metric, the preferred one first."""
+    if shares is None or shares.max() <= _UNEVEN * shares.min():
+        return ["own"]
+    if not learner.balances_classes:
+        return ["fair", "own"]
+    return ["own"] if metric.name == "uar" else ["own", "likeliest"]
+
+
 def tune(
     scorer: Scorer, metric: Metric, learner: Learner, by_setting: Sequence[Predictions], shares: np.ndarray | None
 ) -> Tuned:
     """Choose among each setting's raw predictions. ``shares`` says how common each class is, if there are classes."""
     settings: Sequence[int] = range(len(by_setting))
-    may_favour = shares is not None and not learner.balances_classes and shares.max() > _UNEVEN * shares.min()
-    if not (metric.needs_scores or may_favour):  # a decision would change no score, so only the best needs one
+    rules = _rules(metric, learner, shares)
+    if rules == ["own"] and not metric.needs_scores:  # a decision would change no score, so only the best needs one
         settings = [best_of(scorer, metric, by_setting)]
     candidates = []
     for setting in settings:
@@ -41,9 +50,8 @@ def tune(
         decisions: list[Decision | None] = [None]
         if shares is not None:
             scores = scorer.pool(raw).scores.astype(np.float64)
-            calibration = Calibration.of(scores, scorer.truth, scorer.weights, shifts=may_favour)
-            own = Decision(calibration, None if learner.gives_probabilities else shares)
-            decisions = [own._replace(is_fair=True), own] if may_favour else [own]
+            calibration = Calibration.of(scores, scorer.truth, scorer.weights, shifts="fair" in rules)
+            decisions = [Decision(calibration, None if learner.gives_probabilities else shares, rule) for rule in rules]
         candidates += [Tuned(setting, decision, decided(decision, raw)) for decision in decisions]
     return candidates[best_of(scorer, metric, [each.predicted for each in candidates])]
 

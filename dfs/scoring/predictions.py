@@ -1,7 +1,7 @@
 """What a model says of some rows, and how its raw scores become probabilities and classes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import optimize, special
@@ -9,6 +9,8 @@ from scipy import optimize, special
 # For scores of unit spread. The least keeps the rows in the learner's order, even where that order predicts nothing.
 _SLOPES = (0.05, 50.0)
 _SMALLEST_PROBABILITY = 1e-15
+
+Rule: TypeAlias = Literal["own", "fair", "likeliest"]
 
 
 class Predictions(NamedTuple):
@@ -87,10 +89,8 @@ class Calibration(NamedTuple):
             gradient = np.append(np.vdot(excess, centred), excess.sum(axis=0) + offsets)
             return offsets @ offsets / 2 - np.vdot(wanted, logs), gradient
 
-        start, bounds = (
-            np.append(1.0, np.zeros(n_classes)),
-            [_SLOPES, *[(None, None) if shifts else (0, 0)] * n_classes],
-        )
+        start = np.append(1.0, np.zeros(n_classes))
+        bounds = [_SLOPES, *[(None, None) if shifts else (0, 0)] * n_classes]
         best = optimize.minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
         slope = best[0] / spread
         return cls(slope, best[1:] - slope * centre)
@@ -103,19 +103,21 @@ class Decision(NamedTuple):
     ----------
     shares
         How common each class is. None if the scores are log probabilities already, which then stand.
-    is_fair
-        Whether to predict the class that would be likeliest if all were equally common, and not the learner's choice.
+    rule
+        Which class to predict: the learner's "own" choice, the "likeliest", or the "fair" one, which would be likeliest
+        if all were equally common.
     """
 
     calibration: Calibration
     shares: np.ndarray | None
-    is_fair: bool = False
+    rule: Rule = "own"
 
     def apply(self, raw: Predictions) -> Predictions:
         scores = raw.scores.astype(np.float64)
         even = self.calibration.slope * scores + self.calibration.offsets
         logs = scores if self.shares is None else even + np.log(np.maximum(self.shares, _SMALLEST_PROBABILITY))
-        return Predictions(even.argmax(axis=1) if self.is_fair else raw.values, special.softmax(logs, axis=1))
+        codes = raw.values if self.rule == "own" else (even if self.rule == "fair" else logs).argmax(axis=1)
+        return Predictions(codes, special.softmax(logs, axis=1))
 
 
 def decided(decision: Decision | None, raw: Predictions) -> Predictions:

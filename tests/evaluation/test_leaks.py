@@ -154,7 +154,7 @@ def test_accuracy_keeps_the_learners_own_threshold():
     y = score > np.quantile(score, 0.9)
     result = dfs.evaluate(X, y, learner=LogisticRegression(), metric="accuracy", sizes=[3], cv=3, **F_TEST)
     predictions = result.predictions()
-    assert list(predictions["predicted"]) == list(predictions.iloc[:, -1] > 0.5)
+    assert list(predictions["predicted"]) == list(predictions["score_True"] > 0.5)
 
 
 @pytest.mark.parametrize("as_covariate", [False, True])

@@ -40,6 +40,16 @@ def test_metrics_from_scores_are_scikit_learns_on_the_same_predictions(metric, n
     assert "constant guess" not in str(result)
 
 
+def test_for_accuracy_a_rare_class_is_predicted_only_where_it_is_likeliest():
+    rng = np.random.default_rng(0)
+    y = 1 * (rng.random(1500) < 0.1)
+    X = rng.standard_normal((1500, 3)) + y[:, None]
+    bayes = X.sum(axis=1) - 1.5 > np.log(9)
+    result = dfs.evaluate(X, y, metric="accuracy", sizes=[3], cv=3, **F_TEST)
+    assert result.score.value == pytest.approx(np.mean(bayes == y), abs=0.01)
+    assert np.mean(result.model.predict(X) == bayes) > 0.98
+
+
 def test_with_even_classes_the_predicted_one_has_the_highest_score():
     X, y, _ = planted(60, 6, classes=4, noise=2)
     predictions = dfs.evaluate(X, y, sizes=[3], cv=3, **F_TEST).predictions()

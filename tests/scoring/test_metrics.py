@@ -163,10 +163,8 @@ def test_calibration_recovers_probabilities_from_shifted_and_scaled_scores():
     y = 1 * (rng.random(20_000) < 0.1)
     x = rng.standard_normal(20_000) + y
     raw = Predictions.of_classes(0 * y, 40 * x[:, None] - 70, np.arange(2), 2)
-    decision = Decision(
-        Calibration.of(raw.scores.astype(float), y, np.ones(20_000), shifts=True), np.array([0.9, 0.1]), True
-    )
-    found = decision.apply(raw)
+    calibration = Calibration.of(raw.scores.astype(float), y, np.ones(20_000), shifts=True)
+    found = Decision(calibration, np.array([0.9, 0.1]), "fair").apply(raw)
     np.testing.assert_allclose(found.scores[:, 1], 1 / (1 + 9 * np.exp(0.5 - x)), atol=0.03)
     assert np.mean(found.values == (x > 0.5)) > 0.98
 
