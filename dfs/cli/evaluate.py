@@ -18,6 +18,7 @@ from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 if TYPE_CHECKING:
     from dfs.evaluation.results import Evaluation
     from dfs.store.contents import Contents
+    from dfs.store.locations import StorageOptions
 
 _ROLES = ("recordings", "split", "rank_by", "order", "sample_weight")  # columns that only this command names
 _READING = ("transpose", "header", "key", "encoding", "decimal", "storage_options", "scratch")
@@ -97,6 +98,8 @@ def evaluate(
         raise DfsError("--groups and --no-groups contradict each other. Give one.")
     inputs = [*paths, *held_out.values(), predict or "", options.get("labels", "")]
     _check_outputs({"--report": report, "--json": json_file, "-o": output}, inputs, storage_options)
+    if predict:
+        _check_exists(predict, storage_options)
     selectors = _selectors(methods or (DEFAULT_METHOD,), settings, seed)
 
     columns = {role: name for role in _ROLES if (name := parameters.pop(role)) is not None}
@@ -128,7 +131,7 @@ def evaluate(
         _write_predictions(result, train, predict, output, options)
 
 
-def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str], storage_options: Any) -> None:
+def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str], storage_options: "StorageOptions") -> None:
     from dfs.store.outputs import check_writable
 
     seen: dict[str, str] = {}
@@ -136,6 +139,15 @@ def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str], sto
         if path and (other := seen.setdefault(os.path.realpath(path), option)) != option:
             raise DfsError(f"{other} and {option} name the same file. Give each its own.")
         check_writable(path, inputs, storage_options)
+
+
+def _check_exists(path: str, storage_options: "StorageOptions") -> None:
+    """Refuse a mistyped path now, since it is read only once the whole evaluation has run."""
+    from dfs.store.locations import Location
+
+    location = Location.of(path, storage_options)
+    if location.is_local and not location.fs.exists(location.path):
+        raise DfsError(f"{path} does not exist. Check the path.")
 
 
 def _open_held_out(path: str, train: "Contents", options: dict[str, Any], columns: dict[str, Any]) -> "Contents":

@@ -62,6 +62,7 @@ def test_a_store_with_dev_and_test_files(frame, tmp_path):
         ("--target label --json a --report ./a", "same file"),
         ("--target label --sizes 1,x", "whole numbers"),
         ("--target label --predict other.csv", "go together"),
+        ("--target label --predict absent.csv -o out.csv --json kept", "does not exist"),
         ("--target label --predict kept -o kept", "is an input"),
         ("--target label --groups clip --no-groups", "contradict"),
         ("--target label --set depth=2 --report kept", "'depth'"),
