@@ -134,7 +134,8 @@ class _ScorerFormula:
     codes_classes: bool  # a scorer that is given by name takes the class 1 for the positive one
 
     def __call__(self, sample: Sample, predicted: Predictions) -> np.ndarray:
-        classes, model = self.target.classes, None
+        classes = self.target.classes
+        model: _Replay
         if classes is None:
             values = predicted.values if predicted.values.shape[1] > 1 else predicted.values[:, 0]
             model = _ReplayRegressor(values, predicted.scores, None)

@@ -119,7 +119,7 @@ def evaluate(
     max_rows : int, optional
         Learners use a random sample of any larger table: by default 25,000 rows, 5,000 for "elm" and 2,000 for
         MS-KLPDA. Rankings always use every training row.
-    task : {"auto", "classification", "regression"}, default="auto"
+    task : {"auto", "classification", "regression", "survival"}, default="auto"
     scheduler, n_jobs, memory
         As for the selectors.
     random_state : int or None, default=0

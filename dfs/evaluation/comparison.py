@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import mode
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -25,6 +25,7 @@ from dfs.scoring.rankings import Fold, Ranker, Selection, rank_each
 from dfs.scoring.scorer import CROSSED_VARIANCE, Estimate, Scorer
 
 _BySizeAndSetting = list[list[Predictions]]
+_Item = TypeVar("_Item")
 
 
 class _Candidates(NamedTuple):
@@ -115,7 +116,7 @@ class Comparison:
     def _predict(self, trials: Sequence[Trial]) -> Iterable[_BySizeAndSetting]:
         return predict_sizes(self.executor, self.study.data, self.learner, trials)
 
-    def _progress(self, items: Iterable[Any], name: str, total: int) -> Iterable[Any]:
+    def _progress(self, items: Iterable[_Item], name: str, total: int) -> Iterable[_Item]:
         return tqdm(items, name, total, leave=False, unit="fold", disable=None if self.verbose else True)
 
     def _trial(self, candidates: _Candidates, split: Split, settings: Sequence[int] | None = None) -> Trial:

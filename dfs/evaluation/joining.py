@@ -80,8 +80,8 @@ def _usable(name: str, table: Contents, has_rank_by: bool, ranked_roles: tuple[s
         if count := (usable & (weights == 0)).sum():
             notes.append(f"{count:,} rows of weight 0 are left out.")
         usable &= weights > 0
-    for needed in sorted({*np.unique(roles), name} - {*np.unique(roles[usable])}):
-        raise DfsError(f"No {needed} row has a target. Give labelled rows for it.")
+    if lacking := {*np.unique(roles), name} - {*np.unique(roles[usable])}:
+        raise DfsError(f"No {min(lacking)} row has a target. Give labelled rows for it.")
     return _Part(name, table, np.flatnonzero(usable), roles[usable])
 
 
@@ -186,10 +186,9 @@ def _groups(parts: list[_Part], notes: list[str]) -> tuple[np.ndarray | None, np
 def _recordings(parts: list[_Part]) -> np.ndarray | None:
     if "recordings" not in parts[0].table.roles:
         return None
-    if not all(
-        "recordings" in part.table.roles and part.table.complete("recordings")[part.rows].all() for part in parts
-    ):
-        raise DfsError("Some rows have no recording. To pool predictions, name one for every row of every table.")
+    for part in parts:
+        if "recordings" not in part.table.roles or not part.table.complete("recordings")[part.rows].all():
+            raise DfsError("Some rows have no recording. To pool predictions, name one for every row of every table.")
     return _concatenated([run for part in parts if (run := part.values("recordings")) is not None], "recordings")
 
 

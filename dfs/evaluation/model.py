@@ -16,7 +16,8 @@ from dfs.evaluation.new_rows import Inputs, NewRows
 from dfs.evaluation.study import Study
 from dfs.ingestion.opening import dataset_of
 from dfs.scoring.curves import fit_model
-from dfs.scoring.learners import Learner
+from dfs.scoring.encoding import Encoding
+from dfs.scoring.learners import Learner, Model
 from dfs.scoring.metrics import BY_NAME
 from dfs.scoring.predictions import Decision, Predictions, decided
 from dfs.scoring.scorer import Scorer, pooled
@@ -80,7 +81,7 @@ class SelectedModel(BaseEstimator):
             target = type(target)(pd.Index(classes).get_indexer(pd.Index(target.classes))[target.values], classes)
         return RowData(target=target, weights=data.weights)
 
-    def _keep(self, encoding: Any, model: Any) -> Self:
+    def _keep(self, encoding: Encoding, model: Model) -> Self:
         self._encoding, self._model = encoding, model
         self.columns_, self.feature_names_in_ = self.recipe.inputs.columns, self.recipe.inputs.schema.names
         return self
@@ -151,11 +152,14 @@ def fitted_model(executor: Executor, recipe: Recipe, data: Dataset, rows: np.nda
     return _KINDS[recipe.task](recipe)._keep(*fitted)
 
 
+def named_columns(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the columns of ``values`` by name, numbered if there are several."""
+    return {name: values[:, 0]} if values.shape[1] == 1 else {f"{name}_{i}": each for i, each in enumerate(values.T)}
+
+
 def prediction_columns(predicted: Predictions, classes: np.ndarray | None) -> dict[str, np.ndarray]:
     """Return predictions as the columns of a frame."""
     if classes is None:
-        return {
-            "predicted" + f"_{i}" * (predicted.values.shape[1] > 1): each for i, each in enumerate(predicted.values.T)
-        }
+        return named_columns("predicted", predicted.values)
     scores = {f"score_{classes[code]}": predicted.scores[:, code] for code in np.argsort(classes)}
     return {"predicted": classes[predicted.values], **scores}

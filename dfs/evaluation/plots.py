@@ -62,9 +62,7 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
             line = ax.axhline(curve[metric].iloc[0], color=colour, linestyle=_BASELINE_STYLES[name], linewidth=1.2)
             legend.append((line, f"all {result.counts['features']:,} features" if name == ALL_FEATURES else name))
             continue
-        style: dict[str, Any] = (
-            {"lw": 2.4, "markersize": 5, "zorder": 3} if is_first else {"lw": 1.5, "markersize": 3.5}
-        )
+        style: dict[str, Any] = {"lw": 2.4, "ms": 5, "zorder": 3} if is_first else {"lw": 1.5, "ms": 3.5}
         legend.append((ax.plot("size", metric, "o-", data=curve, color=colour, **style)[0], name))
         if is_first:
             ax.fill_between("size", f"{metric}_low", f"{metric}_high", data=curve, color=colour, alpha=0.12, lw=0)

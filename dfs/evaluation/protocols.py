@@ -79,19 +79,17 @@ def make_protocol(study: Study, cv: Any, refit: bool, max_rows: int, seed: int) 
     folds = _folds(study, train, cv, seed)
     if order is None and len(folds) > 1 and all(fold.train.size and fold.train[-1] < fold.held[0] for fold in folds):
         order = np.arange(len(study.roles))  # a splitter such as TimeSeriesSplit says that the rows are in time order
-    name = f"{len(folds)}-fold cross-validation" + " in time order" * (order is not None)
-    name += "" if study.data.groups is None else f"{' and' * (order is not None)} by group"
-    if not len(test):
-        rounds = [Round(fold, _inner_folds(study, fold, folds, cv, seed, order)) for fold in folds]
-        description, final = f"nested {name}", train
-    else:
-        final = study.rows(TRAIN, DEV) if refit else train
+    is_holdout, in_time_order = test.size > 0, order is not None
+    final = study.rows(TRAIN, DEV) if refit else train
+    if is_holdout:
         rounds = [Round(Split(final, test), [Split(train, dev)] if len(dev) else folds)]
-        description = f"a test set, after tuning on {'the development set' if len(dev) else name}"
-        description += " and refitting on train plus development" * refit
-    if order is not None and not len(test):  # the earliest periods may be too short or too uniform to tune on
-        rounds = [round_ for round_ in rounds if round_.tuning]
-        description = description.replace(f"{len(folds)}-fold", f"{len(rounds)}-fold")
+        tuning = "the development set" if len(dev) else _name_of_folds(study, len(folds), in_time_order)
+        description = f"a test set, after tuning on {tuning}" + " and refitting on train plus development" * refit
+    else:
+        rounds = [Round(fold, _inner_folds(study, fold, folds, cv, seed, order)) for fold in folds]
+        if in_time_order:  # the earliest periods may be too short or too uniform to tune on
+            rounds = [round_ for round_ in rounds if round_.tuning]
+        description = f"nested {_name_of_folds(study, len(rounds), in_time_order)}"
     # With max_rows, a small fold may keep no row to predict.
     rounds = [
         Round(round_.test, [split for split in round_.tuning if tuned[split.held].any()])
@@ -99,12 +97,15 @@ def make_protocol(study: Study, cv: Any, refit: bool, max_rows: int, seed: int) 
         if sampled[round_.test.held].any()
     ]
     resamples = [fold.train for fold in folds if varies(study.rank_target, fold.train)]
-    holds_for = _holds_for(study, rounds, order is not None)
-    protocol = Protocol(
-        description, holds_for, rounds, final, resamples, sampled, tuned, test.size > 0, order is not None
-    )
+    holds_for = _holds_for(study, rounds, in_time_order)
+    protocol = Protocol(description, holds_for, rounds, final, resamples, sampled, tuned, is_holdout, in_time_order)
     _check(study, protocol)
     return protocol
+
+
+def _name_of_folds(study: Study, count: int, in_time_order: bool) -> str:
+    ways = ["in time order"] * in_time_order + ["by group"] * (study.data.groups is not None)
+    return f"{count}-fold cross-validation {' and '.join(ways)}".rstrip()
 
 
 def _holds_for(study: Study, rounds: list[Round], in_time_order: bool) -> str:
@@ -155,9 +156,8 @@ def _inner_folds(
 
 def _check(study: Study, protocol: Protocol) -> None:
     def can_learn(split: Split) -> bool:
-        return varies(study.data.target, split.within(protocol.sampled).train) and varies(
-            study.rank_target, split.train
-        )
+        sampled = split.within(protocol.sampled)
+        return varies(study.data.target, sampled.train) and varies(study.rank_target, split.train)
 
     if protocol.rounds and all(r.tuning and all(map(can_learn, (r.test, *r.tuning))) for r in protocol.rounds):
         return

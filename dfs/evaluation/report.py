@@ -76,6 +76,7 @@ def render(result: Evaluation) -> str:
         evidence=[] if result.evidence is None else list(result.evidence.itertuples()),
         evidence_plot=result.evidence is not None and _svg(plots.plot_evidence, result, 9.2, 3),
         groups=None if groups is None else _worst_first(groups),
+        n_groups=0 if groups is None else len(groups),
         setting=as_arguments(result.outcome().setting),
         descriptors=n_descriptors and _svg(plots.plot_descriptors, result, 9.2, 1.7 + 0.19 * n_descriptors),
     )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dfs.errors import DfsError, some_of
 from dfs.evaluation.comparison import Comparison
-from dfs.evaluation.model import SelectedModel, prediction_columns
+from dfs.evaluation.model import SelectedModel, named_columns, prediction_columns
 from dfs.evaluation.outcome import Outcome, frequencies
 from dfs.evaluation.settings import public_text
 from dfs.evaluation.wording import cautions, figure, overview
@@ -173,7 +173,7 @@ class Evaluation:
         elif self.task == "survival":
             truth = {"time": self.truth[:, 0], "event": self.truth[:, 1] > 0}
         else:
-            truth = {"true" + f"_{i}" * (self.truth.shape[1] > 1): each for i, each in enumerate(self.truth.T)}
+            truth = named_columns("true", self.truth)
         predicted = prediction_columns(self.outcome(method).predictions, self.classes)
         fold = {"fold": self.folds} if self.folds.any() else {}
         return pd.DataFrame(truth | predicted | fold, pd.Index(self.rows, name="row")).sort_index()
@@ -196,9 +196,8 @@ class Evaluation:
         """Return the counts of true classes, in rows, by predicted classes."""
         classes, predictions = np.sort(self._classes()), self.predictions(method)
         counts = pd.crosstab(predictions["true"].to_numpy(), predictions["predicted"].to_numpy())
-        return counts.reindex(index=classes, columns=classes, fill_value=0).rename_axis(
-            index="true", columns="predicted"
-        )
+        counts = counts.reindex(index=classes, columns=classes, fill_value=0)
+        return counts.rename_axis(index="true", columns="predicted")
 
     def recall(self, method: str | None = None) -> pd.DataFrame:
         """Return each class's recall, with its interval."""
@@ -213,7 +212,9 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return every figure as plain values, with None for one that is undefined."""
-        summary, table, methods = _records(self.summary), self.table, {}
+        summary, table, evidence, methods = _records(self.summary), self.table, self.evidence, {}
+        if evidence is not None:
+            evidence["stand_ins"] = evidence["stand_ins"].map(list)
         for (name, outcome), entry in zip(self.outcomes.items(), summary, strict=True):
             entry["setting"] = {
                 key: v if isinstance(v, int | float) else public_text(v) for key, v in outcome.setting.items()
@@ -236,9 +237,7 @@ class Evaluation:
             "methods": methods,
             "differences": _records(self.differences.reset_index()),
             "groups": None if self.groups is None else _records(self.by_group().reset_index()),
-            "evidence": None
-            if self.evidence is None
-            else _records(self.evidence.assign(stand_ins=self.evidence["stand_ins"].map(list))),
+            "evidence": None if evidence is None else _records(evidence),
             "notes": self.notes,
             "assumptions": self.assumptions,
             "settings": self.settings,

@@ -112,10 +112,8 @@ def beats_chance(result: "Evaluation") -> bool:
 
 def basis(result: "Evaluation") -> str:
     """Return what the headline's score is the score of."""
-    sizes, source = (
-        result.outcome().round_sizes,
-        f"From {result.settings['protocol']}, with {result.settings['learner']}.",
-    )
+    sizes = result.outcome().round_sizes
+    source = f"From {result.settings['protocol']}, with {result.settings['learner']}."
     if len(sizes) == 1:
         return f"{source}\nThe test rows had no part in any choice."
     chosen = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))

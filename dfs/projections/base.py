@@ -68,9 +68,8 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
             source, names = open_table(X, {}, like=self._like, **options).X, None
             self._check_features(source.shape[1], None)
             source = with_indicators(source, self._like)
-        with open_executor(
-            None if in_memory(source) else scheduler, self.verbose, self.n_jobs, self.memory
-        ) as executor:
+        scheduler = None if in_memory(source) else scheduler
+        with open_executor(scheduler, self.verbose, self.n_jobs, self.memory) as executor:
             # The statistics are not needed, but their pass refuses infinite values by row and column.
             return self._project(executor, measure(executor, source, names=names).source)
 

@@ -75,10 +75,9 @@ class Scorer:
         self.n_classes = 0 if target.classes is None else target.n_columns
         self._recordings = None if recordings is None else numbered(recordings[rows])
         self.rows = rows if self._recordings is None else rows[np.unique(self._recordings, return_index=True)[1]]
-        is_mean = self._recordings is not None and isinstance(target, Quantities)
-        self.truth = (
-            self.pool(Predictions.of_quantities(target.values[rows])).values if is_mean else target.values[self.rows]
-        )
+        self.truth = target.values[self.rows]
+        if isinstance(target, Quantities):  # a recording's is the mean of its rows'
+            self.truth = self.pool(Predictions.of_quantities(target.values[rows])).values
         self.weights = np.ones(len(self.rows)) if data.weights is None else data.weights[self.rows]
         self._positive, self._inflation, self._is_survival = positive, inflation, isinstance(target, Survival)
         fold_of = np.zeros(len(target.values), np.intp)

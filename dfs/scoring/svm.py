@@ -65,7 +65,7 @@ def hinge_path(A: np.ndarray, T: np.ndarray, grid: Sequence[float]) -> np.ndarra
 
 def _newton(
     system: _Ridge, t: np.ndarray, w: np.ndarray, inside: np.ndarray, ridge: float, goal: np.ndarray | None
-) -> tuple[np.ndarray, ...]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the minimiser and the rows inside its margin, starting from ``w`` and the rows inside its own."""
     signs, margins = np.sign(t), np.abs(t)
     gaps = margins - signs * (system.A @ w)
@@ -86,10 +86,8 @@ def _newton(
 def _best_step(w: np.ndarray, dw: np.ndarray, gaps: np.ndarray, dgaps: np.ndarray, ridge: float) -> float:
     """Return the step along ``dw`` that minimises the objective, whose slope is piecewise linear in the step."""
     inside = gaps > 0
-    slope, curvature = (
-        ridge * (w @ dw) + gaps[inside] @ dgaps[inside],
-        ridge * (dw @ dw) + dgaps[inside] @ dgaps[inside],
-    )
+    slope = ridge * (w @ dw) + gaps[inside] @ dgaps[inside]
+    curvature = ridge * (dw @ dw) + dgaps[inside] @ dgaps[inside]
     crossing = np.flatnonzero(np.where(inside, dgaps < 0, dgaps > 0))
     knots = -gaps[crossing] / dgaps[crossing]
     order = np.argsort(knots)

@@ -36,12 +36,8 @@ class _Pool:
 
 
 def _pool(job: Job, rng: np.random.Generator) -> _Pool:
-    table, y, groups = (
-        job.table.select(np.concatenate([job.columns, job.included])),
-        job.data.target.values,
-        job.data.groups,
-    )
-    strata = job.data.target.strata()
+    table = job.table.select(np.concatenate([job.columns, job.included]))
+    y, strata, groups = job.data.target.values, job.data.target.strata(), job.data.groups
     if job.data.target.task == "regression":
         y = y[:, np.ptp(y, axis=0) > 0]
         y = (y - y.mean(axis=0)) / y.std(axis=0)
