@@ -3,7 +3,7 @@
     python -m benchmarks.intervals [--draws 400] [--only PROTOCOL]
 
 Each draw is a new table of 120 rows and 40 features, ranked by the F test at four sizes. The target is at least 93%.
-"Claims a signal" is the share of draws whose whole interval is on the good side of chance.
+"Claims a signal" is the share of draws whose score is called clearly better than a constant guess.
 """
 
 import click
@@ -11,7 +11,7 @@ import numpy as np
 
 import dfs
 from benchmarks.harness import header, row
-from dfs.evaluation.wording import beats_chance, label
+from dfs.evaluation.wording import label
 
 N_ROWS, N_FEATURES, SIZES = 120, 40, [1, 3, 10, 30]
 ROWS = np.arange(N_ROWS)
@@ -58,7 +58,7 @@ def main(draws, only):
                 X, y, methods="f-test", sizes=SIZES, baselines=False, random_state=draw, n_jobs=1, **options
             )
             covers.append(result.score.low <= result.chance <= result.score.high)
-            claims.append(beats_chance(result))
+            claims.append(result.beats_chance)
             if auc := result.outcome().scores.get("auc"):
                 covers_auc.append(auc.low <= 0.5 <= auc.high)
         shares = (f"{np.mean(each):.1%}" if each else "" for each in (covers, claims, covers_auc))

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMet
 from dfs.errors import DfsError
 from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, UNRANKED
 from dfs.evaluation.results import Evaluation
-from dfs.evaluation.wording import PERCENTAGES, beats_chance, heading
+from dfs.evaluation.wording import PERCENTAGES, heading
 from dfs.numerics.cox import RiskSets
 from dfs.opensmile import split_name
 from dfs.scoring.metrics import LOSSES, detections
@@ -68,7 +68,7 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
             ax.fill_between("size", f"{metric}_low", f"{metric}_high", data=curve, color=colour, alpha=0.12, lw=0)
         if is_first and "tuning" in curve:
             legend.append((ax.plot("size", "tuning", ":", data=curve, color=colour)[0], f"{name}, on tuning rows"))
-    if not beats_chance(result):
+    if not result.beats_chance:
         legend.append((ax.axhline(result.chance, color=_INK, linestyle=":", linewidth=1), "constant guess"))
     ax.axvline(result.size, color=_COLOURS[0], linewidth=1, alpha=0.6)
     top = ax.get_xaxis_transform()

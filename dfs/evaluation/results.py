@@ -32,6 +32,8 @@ class Evaluation:
         What sizes and settings were chosen by.
     chance : float
         The score of the best constant guess.
+    beats_chance : bool
+        Whether the first method's score is clearly better than that.
     model : estimator
         The recommended features and learner, fitted on all training rows.
     notes : list of str
@@ -46,6 +48,7 @@ class Evaluation:
     metric: str
     task: str
     chance: float
+    beats_chance: bool
     outcomes: dict[str, Outcome]
     advantages: dict[str, Estimate]  # the first method's score less each other's, on the same rows
     model: SelectedModel
@@ -77,6 +80,7 @@ class Evaluation:
             metric=comparison.metric.name,
             task=data.target.task,
             chance=scorer.chance(comparison.metric),
+            beats_chance=scorer.beats_chance(comparison.metric, first.versions),
             outcomes=outcomes,
             advantages={name: scorer.symmetric(first.versions - other.versions) for name, other in others},
             classes=data.target.classes,

@@ -105,11 +105,6 @@ def kept(result: "Evaluation") -> str:
     return f"{result.size:,} group{'s' * (result.size != 1)}, or {ranking.width(result.size):,} of {total}"
 
 
-def beats_chance(result: "Evaluation") -> bool:
-    """Return whether the whole interval is on the good side of a constant guess."""
-    return beats(result.metric, result.score, result.chance)
-
-
 def basis(result: "Evaluation") -> str:
     """Return what the headline's score is the score of."""
     sizes = result.outcome().round_sizes
@@ -124,7 +119,7 @@ def cautions(result: "Evaluation") -> list[str]:
     """Return what the figures themselves say against trusting the recommendation."""
     metric, outcome, found = result.metric, result.outcome(), []
     n_kept = 0 if outcome.columns is None else len(outcome.columns)
-    if not beats_chance(result):
+    if not result.beats_chance:
         found.append(
             f"The score is not clearly better than a constant guess, which gets {label(metric)} "
             f"{figure(metric, result.chance)}. The selected features may be noise."

@@ -145,8 +145,23 @@ class Scorer:
     @np.errstate(invalid="ignore", divide="ignore")
     def chance(self, metric: Metric) -> float:
         """Return the score of the best constant guess."""
-        values = np.array([metric.formula(self._sample(0), guess)[0] for guess in self._constant_guesses()])
-        return float(values[merit(metric.name, values).argmax()])
+        return float(metric.formula(self._sample(0), self._best_guess(metric))[0])
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def beats_chance(self, metric: Metric, versions: np.ndarray) -> bool:
+        """Return whether a score is clearly better than the best constant guess.
+
+        Rows with extreme targets widen a loss's interval, but cost the guess as much, so the two are paired.
+        """
+        if metric.is_share:
+            return beats(metric.name, self.estimate(metric, versions), self.chance(metric))
+        guessed = metric.formula(self._sample(metric.most_blocks), self._best_guess(metric))
+        return beats(metric.name, self.symmetric(versions - guessed), 0)
+
+    def _best_guess(self, metric: Metric) -> Predictions:
+        guesses = self._constant_guesses()
+        values = np.array([metric.formula(self._sample(0), guess)[0] for guess in guesses])
+        return guesses[merit(metric.name, values).argmax()]
 
     def _constant_guesses(self) -> list[Predictions]:
         n_rows = len(self.truth)

@@ -129,6 +129,14 @@ def test_a_split_against_time_is_refused():
         dfs.evaluate(X, y, order=np.arange(60), split=["test", "train"] * 30, **F_TEST)
 
 
+def test_a_long_tail_in_the_target_does_not_hide_a_clear_signal():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 3))
+    result = dfs.evaluate(X, 0.5 * X[:, 0] + rng.lognormal(size=3000), sizes=[1], cv=3, **F_TEST)
+    assert result.score.high > result.chance  # the interval alone cannot tell
+    assert "constant guess" not in str(result)
+
+
 def test_subjects_who_come_and_go_are_all_predicted_in_time_order():
     rows = np.arange(120)
     folds = make_folds(dfs.data.targets.Quantities.of(rows), rows // 7, rows, 5, seed=0, order=rows)
