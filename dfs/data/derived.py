@@ -141,4 +141,4 @@ def float_type(dtype: np.dtype) -> np.dtype:
 
 def fits_float32(values: np.ndarray) -> bool:
     with np.errstate(over="ignore"):
-        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
+        return bool(((values.astype(np.float32) == values) | np.isnan(values)).all())

@@ -1,5 +1,6 @@
 """Columns that are not plain features: coded text, and the vectors that describe rows."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,7 +38,7 @@ class Levels:
     """
 
     def __init__(self, names: Iterable[str] = (), *, declared: bool = False) -> None:
-        self.codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
+        self.codes = dict(zip(dict.fromkeys(names), itertools.count()))
         self.counts = [0] * len(self.codes)
         self.declared = declared
 
@@ -48,6 +49,15 @@ class Levels:
             self.counts.append(0)
         self.counts[code] += count
         return code
+
+    def add_all(self, names: Sequence[str], counts: np.ndarray) -> np.ndarray:
+        """Record the occurrences of many texts, and return their codes."""
+        known = self.codes
+        codes = np.array([known.setdefault(name, len(known)) for name in names], np.intp)
+        totals = np.bincount(codes, counts, len(known)).astype(np.int64)
+        totals[: len(self.counts)] += np.array(self.counts, np.int64)
+        self.counts = totals.tolist()
+        return codes
 
     def count(self, name: str) -> int:
         return self.counts[self.codes[name]] if name in self.codes else 0

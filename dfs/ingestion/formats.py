@@ -164,6 +164,7 @@ def read_files(sources: Sequence[Any], request: Request, root: str | None = None
     def typed(name: str, value: str) -> str | int | None:
         return None if value == _PARTITION_NULL else unquote(value) if name in texts else int(value)
 
+    request = replace(request, is_one_of_several=request.is_one_of_several or len(sources) > 1)
     return [
         read_source(source, replace(request, partition={name: typed(name, value) for name, value in each.items()}))
         for source, each in zip(sources, partitions, strict=True)

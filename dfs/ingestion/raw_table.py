@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from dfs.data.arrays import DaskSource, RawFile
+from dfs.data.arrays import ArraySource, DaskSource, RawFile
 from dfs.data.derived import Recoded, fits_float32, look_up
 from dfs.data.source import Block, Piece, Source, Stacked
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, Levels, as_text, computed
+from dfs.ingestion.request import Request
 from dfs.numerics.geometry import Index, Shape, as_slice
 from dfs.parameters import Scheduler
 from dfs.store.locations import Location
@@ -177,34 +178,53 @@ class _SparseFile(Source):
 
 
 class Spool:
-    """Keeps float64 blocks of rows, either all dense or all CSR, on disk until the table's shape is known."""
+    """Keeps float64 blocks of rows, either all dense or all CSR, on disk until the table's shape is known.
 
-    def __init__(self, path: str) -> None:
-        self.location = Location(path)
+    A table of just one dense block stays in memory.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
         self.heights: list[int] = []
         self.sizes: list[int] = []  # in stored values
         self.is_sparse = False
         self.fits_float32 = True
+        self.only_block: np.ndarray | None = None
 
-    def append(self, block: Any) -> None:
+    @cached_property
+    def path(self) -> str:
+        return self.request.scratch_file()
+
+    def append(self, block: Block) -> None:
         self.is_sparse = not isinstance(block, np.ndarray)
-        self.fits_float32 = self.fits_float32 and fits_float32(block.data if self.is_sparse else block)
-        with self.location.explaining("write the temporary file"):
-            if self.is_sparse:
-                sparse.save_npz(self._part(len(self.heights)), block, compressed=False)
-            else:
-                with open(self.location.path, "ab") as file:
-                    file.write(np.ascontiguousarray(block).data)
+        self.fits_float32 = self.fits_float32 and fits_float32(block if isinstance(block, np.ndarray) else block.data)
+        if self.only_block is not None:
+            self._write(self.only_block)
+            self.only_block = None
+        if isinstance(block, np.ndarray) and not self.heights and not self.request.is_one_of_several:
+            self.only_block = block
+        else:
+            self._write(block)
         self.heights.append(block.shape[0])
         self.sizes.append(block.size)
+
+    def _write(self, block: Block) -> None:
+        with Location(self.path).explaining("write the temporary file"):
+            if isinstance(block, np.ndarray):
+                with open(self.path, "ab") as file:
+                    file.write(np.ascontiguousarray(block).data)
+            else:
+                sparse.save_npz(self._part(len(self.heights)), block, compressed=False)
 
     def finish(self, width: int) -> Source:
         """Return all the rows. Sparse blocks narrower than ``width`` continue with zeros."""
         dtype = np.dtype(np.float32 if self.fits_float32 else np.float64)
+        if self.only_block is not None:
+            return ArraySource(self.only_block.astype(dtype, copy=False))
         if not self.is_sparse:
-            return RawFile(self.location.path, np.dtype(np.float64), (sum(self.heights), width), dtype)
+            return RawFile(self.path, np.dtype(np.float64), (sum(self.heights), width), dtype)
         load, parts = lru_cache(maxsize=4)(sparse.load_npz), enumerate(zip(self.heights, self.sizes, strict=True))
         return Stacked([_SparseFile(self._part(i), (height, width), dtype, size, load) for i, (height, size) in parts])
 
     def _part(self, index: int) -> str:
-        return f"{self.location.path}-{index}.npz"
+        return f"{self.path}-{index}.npz"

@@ -115,6 +115,7 @@ class Request:
     read_once: bool = False  # the table is only copied, so nothing is loaded to make reading it again quick
     guess: bool = True  # whether columns are examined, or all taken for features
     partition: Mapping[str, str | int | None] = field(default_factory=dict)  # columns that a file's path holds
+    is_one_of_several: bool = False  # sources, which together may not fit in memory
     is_labels: bool = False
     label_columns: frozenset[str] = frozenset()  # the names in the labels' header
     label_texts: frozenset[str] = frozenset()  # and all their text, folded, if the data is to be transposed

@@ -37,7 +37,8 @@ def evidence_of(values: np.ndarray, blocks: Iterable[np.ndarray], n_columns: int
     contrast = ranks / np.sqrt(ranks**2 @ counts)
     rng = np.random.default_rng(0)
     orders = [codes, *(rng.permutation(codes) for _ in range(_N_SHUFFLES))]
-    members = [sparse.csr_array((np.ones(len(codes)), (each, np.arange(len(codes))))) for each in orders]
+    ones, pointers = np.ones(len(codes)), np.arange(len(codes) + 1)
+    members = [sparse.csc_array((ones, each, pointers)) for each in orders]
     scores, found = np.zeros((len(orders), 2)), Evidence()
     for block in blocks:
         Z = _standardised(block)
@@ -55,9 +56,11 @@ def evidence_of(values: np.ndarray, blocks: Iterable[np.ndarray], n_columns: int
 
 def _standardised(block: np.ndarray) -> np.ndarray:
     present = np.isfinite(block)
-    Z = np.where(present, block, 0).astype(np.float64)
-    Z = (Z - Z.sum(axis=0) / np.maximum(present.sum(axis=0), 1)) * present
-    return Z / np.maximum(np.sqrt((Z**2).mean(axis=0)), 1e-300)
+    Z = np.where(present, block, 0).astype(np.float64, copy=False)
+    Z -= Z.sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+    Z *= present
+    Z /= np.maximum(np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z)), 1e-300)
+    return np.ascontiguousarray(Z)  # or each product would copy it
 
 
 def whole_number_task(values: np.ndarray, evidence: Evidence) -> Task:

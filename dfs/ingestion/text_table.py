@@ -98,7 +98,7 @@ class _Reading:
         self.needed |= set(sorted(self.levels.keys() - self.naming - self.maybe_numbers)[:1])  # It may name the rows.
         self.n_numbers, self.n_words = np.zeros((2, self.width), np.int64)
         self.first_words: dict[int, tuple[int, str]] = {}
-        self.spool = Spool(request.scratch_file())
+        self.spool = Spool(request)
 
     def _mask(self, columns: set[int]) -> np.ndarray:
         mask = np.zeros(self.width, bool)

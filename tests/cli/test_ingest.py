@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -45,8 +46,12 @@ def test_a_malformed_storage_option_is_not_repeated():
     assert "hunter2" not in result.output
 
 
-def test_a_file_as_input_is_a_temporary_store_inside_scratch():
+def test_a_file_of_several_blocks_is_a_temporary_store_inside_scratch(monkeypatch):
+    small = open_input(["t.csv"], {"target": ("mood",)}, scratch="scratch")
+    assert not os.path.exists("scratch")
+    monkeypatch.setattr("dfs.ingestion.text_file.BLOCK_CHARACTERS", 100)
     table = open_input(["t.csv"], {"target": ("mood",)}, scratch="scratch")
+    np.testing.assert_array_equal(table.X.gather([0, 1, 2]), small.X.gather([0, 1, 2]))
     assert os.listdir("scratch")
     assert table.X.gather([0, 1, 2])[1].tolist() == [3, 4, 1.5]
     del table

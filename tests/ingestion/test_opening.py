@@ -160,3 +160,14 @@ def test_categories_as_indicators():
     table = open_table(TRAIN[["site", "a", "ok"]])
     expected = pd.get_dummies(TRAIN["site"]).assign(a=TRAIN["a"], ok=TRAIN["ok"]).astype(float)
     assert_array_equal(with_indicators(table.X, table.schema).gather(range(5)), expected)
+
+
+@pytest.mark.parametrize("shape", [(60, 3000), (3000, 60)])
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array])
+def test_a_sparse_matrix_is_read_where_it_is_and_left_as_it_was(shape, form):
+    matrix, y = form(sparse.random_array(shape, density=0.02, rng=0)), np.arange(shape[0]) % 2
+    assert np.shares_memory(open_dataset(matrix, y).source.array.data, matrix.data)
+    for part in (matrix.data, matrix.indices, matrix.indptr):
+        part.flags.writeable = False
+    found, expected = (dfs.FTestSelector().fit(each, y).scores_ for each in (matrix, matrix.toarray()))
+    np.testing.assert_allclose(found, expected, atol=1e-9)

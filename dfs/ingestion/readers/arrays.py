@@ -19,6 +19,7 @@ from dfs.ingestion.columns import Column, Levels, as_text, columns_of, library_o
 from dfs.ingestion.plink_codes import with_missing_genotypes
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.request import Numbered, Request, matching
+from dfs.numerics.geometry import SLAB
 from dfs.store.contents import Contents
 from dfs.store.locations import Location
 
@@ -33,8 +34,10 @@ def as_source(array: Any) -> Source:
     if isinstance(array, Source):
         return array
     if sparse.issparse(array) and array.ndim == 2:
-        # Tasks slice the longer axis.
-        return ArraySource(sparse.csc_array(array) if array.shape[1] > array.shape[0] else sparse.csr_array(array))
+        # A slice across the stored lines scans them whole. Where that costs more than a dense slab, a copy pays.
+        stays = array.format in ("csr", "csc") and array.nnz <= SLAB * len(array.indptr)
+        by_columns = array.format == "csc" if stays else array.shape[1] > array.shape[0]
+        return ArraySource(sparse.csc_array(array) if by_columns else sparse.csr_array(array))
     if isinstance(array, np.ndarray):
         return ArraySource(array if isinstance(array, np.memmap) else plain_array(array))
     if library_of(array) == "dask" and array.name.startswith("from-zarr-"):

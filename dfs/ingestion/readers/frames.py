@@ -23,6 +23,7 @@ from dfs.ingestion.reshaping import transposed
 from dfs.numerics.geometry import Index, as_slice
 from dfs.store.contents import slices
 
+_NUMERIC_KINDS = {"f": "floating", "i": "integer", "u": "integer", "b": "boolean"}
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 
 
@@ -85,9 +86,10 @@ def _as_numbers(frame: Any, request: Request) -> Any:
     if nw.dependencies.is_polars_dataframe(frame):
         return frame.to_numpy() if all(each.is_float() or each.is_integer() for each in set(frame.dtypes)) else None
     is_dask = nw.dependencies.is_dask_dataframe(frame)
-    dtypes = set(frame.dtypes.tolist()) if is_dask or isinstance(frame, pd.DataFrame) else set()
-    if not dtypes or not ({dtype.kind for dtype in dtypes} <= set("iuf") or dtypes == {np.dtype(bool)}):
+    listed = frame.dtypes.tolist() if is_dask or isinstance(frame, pd.DataFrame) else []
+    if not listed or not ({dtype.kind for dtype in listed} <= set("iuf") or all(dtype == np.bool_ for dtype in listed)):
         return None
+    dtypes = set(listed)  # Only now, since a type of categories is slow to hash.
     if is_dask:
         lengths = computed(frame.map_partitions(len, meta=(None, int)), request.scheduler)
         return frame.astype(np.float32 if dtypes == {np.dtype("f")} else np.float64).to_dask_array(tuple(lengths))
@@ -139,7 +141,7 @@ def _read_batches(
     reader = _Reader(first if whole is None else whole, source, request)
     in_place = np.zeros(len(reader.names), bool) if whole is None else reader.plain_floats()
     spooled = np.flatnonzero(~in_place)
-    spool, indexes = Spool(request.scratch_file()), []
+    spool, indexes = Spool(request), []
     for batch in chain([first], filled):
         spool.append(reader.encode(batch, spooled))
         indexes.append(batch.index)
@@ -177,6 +179,35 @@ class _InPlace(Source):
         return block
 
 
+def _kind_by_dtype(dtype: Any) -> str | None:
+    """Return what pandas' `infer_dtype` calls a column, for the common types. That spares fetching the column."""
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "categorical"
+    return "string" if isinstance(dtype, pd.StringDtype) else _NUMERIC_KINDS.get(dtype.kind)
+
+
+def _kind_by_values(column: pd.Series) -> str:
+    kind = pd.api.types.infer_dtype(column)
+    return kind if kind == "string" else pd.api.types.infer_dtype(column.dropna())  # Gaps can change the others.
+
+
+def _texts(distinct: pd.Index) -> list[str]:
+    return [value if type(value) is str else as_text(value) for value in distinct.to_numpy(object).tolist()]
+
+
+def _coded(column: pd.Series, levels: Levels) -> np.ndarray:
+    """Add a column's texts to the levels. Return their codes, with NaN for a gap or an empty text."""
+    values = column.array
+    codes, distinct = (values.codes, values.categories) if isinstance(values, pd.Categorical) else pd.factorize(column)
+    places = codes.astype(np.intp) + 1  # A gap is -1.
+    texts = np.array(["", *_texts(distinct)], object)
+    counts = np.bincount(places, minlength=len(texts))
+    is_level = (counts > 0) & (texts != "")
+    lookup = np.full(len(texts), np.nan)
+    lookup[is_level] = levels.add_all(texts[is_level].tolist(), counts[is_level])
+    return lookup[places]
+
+
 class _Reader:
     """The first batch, or the whole frame if it is in memory, decides what each column holds."""
 
@@ -198,11 +229,11 @@ class _Reader:
         for column, dtype in enumerate(self.dtypes):
             if column in dropped:
                 continue
-            kind = "floating" if dtype.kind == "f" else pd.api.types.infer_dtype(first.iloc[:, column].dropna())
+            kind = _kind_by_dtype(dtype) or _kind_by_values(first.iloc[:, column])
             self.booleans.update([column] if kind == "boolean" and column in with_roles else [])
             self.integers.update([column] if kind == "integer" or column in self.booleans else [])
             if kind == "categorical":
-                self.levels[column] = Levels(map(as_text, dtype.categories), declared=True)
+                self.levels[column] = Levels(_texts(dtype.categories), declared=True)
             elif column in naming or column in categorical or kind in ("string", "bytes", "empty", "mixed-integer"):
                 self.levels[column] = Levels(declared=column in categorical)
             elif kind == "boolean" and column not in with_roles:
@@ -232,12 +263,9 @@ class _Reader:
             by_dtype.setdefault(dtypes[column], []).append(column)
         for dtype, columns in by_dtype.items():
             block[:, wanted.searchsorted(columns)] = self._numbers(batch.iloc[:, columns], dtype, columns)
-        for column, levels in self.levels.items():
-            codes, distinct = pd.factorize(batch.iloc[:, column])
-            counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:].tolist()
-            texts = distinct.tolist() if distinct.inferred_type == "string" else map(as_text, distinct.tolist())
-            lookup = [levels.add(text, count) if text else np.nan for text, count in zip(texts, counts, strict=True)]
-            block[:, wanted.searchsorted(column)] = np.array([*lookup, np.nan])[codes]
+        texts = batch.take(list(self.levels), axis=1).items()  # Several times quicker than `iloc` for each.
+        for (column, levels), (_, values) in zip(self.levels.items(), texts, strict=True):
+            block[:, wanted.searchsorted(column)] = _coded(values, levels)
         return block
 
     def _numbers(self, part: pd.DataFrame, dtype: Any, columns: list[int]) -> np.ndarray:

@@ -17,7 +17,7 @@ def read_svmlight(file: TextFile, request: Request) -> RawTable:
     """Features are named by their index in the file, which counts from 1 unless an index 0 occurs."""
     if request.transpose:
         raise DfsError(f"{file.source} is svmlight, whose rows are always samples. Leave out --transpose.")
-    spool, labels, queries, first, width = Spool(request.scratch_file()), [], [], 1, 0
+    spool, labels, queries, first, width = Spool(request), [], [], 1, 0
     for block in blocks_of(line for line in file.lines() if not line[1].lstrip().startswith("#")):
         X, y, query = _parse(block, file)
         first, width = min(first, X.indices.min(initial=1)), max(width, X.shape[1])

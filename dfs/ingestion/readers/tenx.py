@@ -129,7 +129,7 @@ def _by_rows(parts: Iterator[sparse.coo_array], shape: Shape, n_entries: int, re
         for share in by_block(part.row, height):
             with Location(stem).explaining("write the temporary file"), open(f"{stem}.{share.number}", "ab") as file:
                 file.write(entries[share.places].tobytes())
-    spool = Spool(stem)
+    spool = Spool(request)
     for number, rows in enumerate(batches(range(shape[0]), height)):
         entries = np.empty(0, _ENTRY)
         if os.path.exists(path := f"{stem}.{number}"):
