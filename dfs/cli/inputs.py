@@ -89,13 +89,14 @@ def open_input(paths: Sequence[str], options: Mapping[str, Any], **more: Any) ->
     from dfs.ingestion.api import summary
     from dfs.ingestion.opening import features_only, open_table
     from dfs.ingestion.request import Request
-    from dfs.store.reader import is_store
+    from dfs.store.description import has_description
+    from dfs.store.locations import Location
 
     arguments = {"need_target": True, "y": options.get("target"), **options, **more}
     arguments.pop("target", None)
     settings = {each.name: arguments.pop(each.name) for each in fields(Request) if each.name in arguments}
     table = features_only(open_table(list(paths), arguments, **settings))
-    if paths[1:] or "://" in paths[0] or not is_store(paths[0]):
+    if paths[1:] or "://" in paths[0] or not has_description(Location.of(paths[0])):
         # A fit or an evaluation reports the notes itself.
         click.echo(summary(replace(table, notes=[]) if settings["need_target"] else table), err=True)
     return table

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from dfs.cli.inputs import input_options, open_input
-from dfs.cli.running import jobs_option, memory_option, run_options, settings_option
+from dfs.cli.running import jobs_option, load_selectors, memory_option, run_options, settings_option
 from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
 
 
@@ -42,6 +42,7 @@ def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
     help="Groups of columns to rank as one: a file of names and groups, or a part of openSMILE's names.",
 )
 @click.option("--order", "times", metavar="COL", help="The rows' times, for -k auto and --fdr.")
+@click.option("--no-groups", is_flag=True, help="Treat rows as independent although they share a subject.")
 @click.option("--checkpoint", metavar="DIR", help="Save progress here, and resume from it.")
 @click.option("--dry-run", is_flag=True, help="Print tasks, passes, bytes read and peak memory, and stop.")
 @jobs_option
@@ -55,6 +56,7 @@ def rank(
     output: str | None,
     settings: dict[str, Any],
     times: str | None,
+    no_groups: bool,
     summary: bool,
     dry_run: bool,
     scheduler: str | None,
@@ -64,16 +66,20 @@ def rank(
     **parameters: Any,
 ) -> None:
     """Rank the features of a store or of files, best first."""
+    load_selectors()
     import numpy as np
 
     from dfs.store.outputs import check_writable
-    from dfs.store.ranking_file import HEADER, write_ranking
+    from dfs.store.ranking_file import HEADER, reading_columns, write_ranking
 
     output, storage_options = None if output == "-" else output, options.get("storage_options")
     given = {name: value for name, value in parameters.items() if value not in (None, ())}
     common = {"n_features_to_select": size, "scheduler": scheduler, "storage_options": storage_options, "verbose": True}
     selector = make_selector(method, seed, **common | given | settings)
-    table = open_input(paths, options, scratch=scratch, **{} if times is None else {"order": times})
+    if no_groups and "groups" in options:
+        raise click.UsageError("--groups and --no-groups contradict each other. Give one.")
+    ungrouped: dict[str, Any] = {"groups": False} if no_groups else {}
+    table = open_input(paths, options, scratch=scratch, order=times, **ungrouped)
     names = table.feature_names
     for name in {"include", "exclude"} & given.keys():  # a number that is nobody's name is a column
         selector.set_params(**{name: [int(f) if f.isdecimal() and f not in names else f for f in given[name]]})
@@ -83,10 +89,10 @@ def rank(
     check_writable(output, [*paths, options.get("labels")], storage_options)
     further = {}
     if summary:
-        frame = selector.fit_summary(table).drop(columns=[*HEADER, "selected"])
+        frame = selector.fit_summary(table, **ungrouped).drop(columns=[*HEADER, "selected"])
         further = {title: values.to_numpy() for title, values in frame.items()}
     else:
-        selector.fit(table)
+        selector.fit(table, **ungrouped)
     order = np.argsort(selector.ranking_)
     if selector.n_features_to_select is not None or selector.fdr is not None:
         order = order[: selector.n_features_]
@@ -94,4 +100,4 @@ def rank(
         click.echo(f"Selected at a false discovery rate of {selector.fdr}: {selector.own_size_:,} features.", err=True)
     elif selector.own_size_ is not None:
         click.echo(f"Chosen size: the first {selector.own_size_:,} features.", err=True)
-    write_ranking(output, order, names, selector.scores_, storage_options, further)
+    write_ranking(output, order, names, selector.scores_, storage_options, further | reading_columns(table, order))

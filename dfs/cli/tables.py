@@ -69,12 +69,20 @@ def select(paths: tuple[str, ...], ranking_path: str, k: int | None, output: str
     check_harmless(destination, [*paths, ranking_path, options.get("labels")])
     if output_format(destination) == ".zarr":
         check_destination(destination)
-    if not (ranking := read_ranking(ranking_path, storage_options)):
+    if not (ranked := read_ranking(ranking_path, storage_options)).names:
         raise DfsError(f"{ranking_path} lists only 0 features, so there is nothing to select.")
-    ranked = Schema(np.array(ranking, object))
-    # A ranking does not say whether 02 was a number or a category. Written as text, it can stay either.
-    is_text = output_format(destination) in (".csv", ".tsv")
-    table = open_input(paths, options, need_target=False, like=ranked, own_levels=True, keeps_padding=is_text)
+    levels = {place: np.empty(0, object) for place, name in enumerate(ranked.names) if name in ranked.categories}
+    table = open_input(
+        paths,
+        options,
+        need_target=False,
+        like=Schema(np.array(ranked.names, object), levels),
+        like_is_ranking=True,
+        keeps_new_levels=True,
+        matrix=None if "key" in options else ranked.matrix,
+        # A shortened ranking does not say whether 02 was a number or a category. Written as text, it can stay either.
+        keeps_padding=output_format(destination) in (".csv", ".tsv"),
+    )
     contents = leading(table, k)
     export(contents, destination)
     click.echo(f"Wrote {contents.X.shape[0]:,} rows x {contents.X.shape[1]:,} features to {destination}", err=True)

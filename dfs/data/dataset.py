@@ -91,8 +91,8 @@ class Dataset(RowData):
     source: Source
     schema: Schema = field(default_factory=Schema)
     notes: tuple[str, ...] = ()  # what was assumed, joined, decoded or left out when it was opened
-    target_name: str | None = None  # of the table's own column, if it is one
     groups_name: str | None = None
+    matrix: str | None = None  # which of an AnnData's matrices the features are, such as "layers/counts"
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows, without copying the features."""

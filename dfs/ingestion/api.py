@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from dfs.store.contents import Contents, is_present
 from dfs.store.locations import Location, PathLike, StorageOptions
 from dfs.store.outputs import check_harmless
 from dfs.store.publish import check_destination
-from dfs.store.reader import Store
-from dfs.store.writer import write_store
+
+if TYPE_CHECKING:
+    from dfs.store.reader import Store
 
 _MOST_SHOWN = 10
 
@@ -42,7 +43,7 @@ def ingest(
     decimal: str | None = None,
     need_target: bool | None = None,
     storage_options: StorageOptions = None,
-) -> Store:
+) -> "Store":
     """Write a table as a store, in bounded memory, and return the store.
 
     Columns are named exactly, or without regard to case and spacing, or by a pattern with ``*`` and ``?``.
@@ -86,6 +87,8 @@ def ingest(
     storage_options : dict
         Passed to fsspec for every URL.
     """
+    from dfs.store.writer import write_store  # zarr is slow to import, and a command on a small file needs none
+
     if target is not None and y is not None:
         raise DfsError("Both target and y are given. Give the target once.")
     if not isinstance(store, str | os.PathLike):

@@ -26,7 +26,7 @@ from dfs.ingestion.request import Request, natural_order
 from dfs.ingestion.reshaping import appended, transposed
 from dfs.ingestion.text_file import TextFile
 from dfs.store.contents import Contents
-from dfs.store.locations import Location, PathLike, suffixes
+from dfs.store.locations import ZARR_FILES, Location, PathLike, suffixes
 
 # Readers are imported on use, because their libraries are slow to load or optional.
 _BINARY_READERS = {
@@ -44,7 +44,6 @@ _REFUSED = {
     ".zip": "is an archive. Unpack it",
 }
 _LAZY = ("zarr", "h5py", "dask", "dask_expr", "dfs")
-_ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
 _HIDDEN = re.compile(r"(^|/)[._][^=/]*(/|$)")  # Such as _SUCCESS and _metadata.
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 _PARTITION_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -63,7 +62,9 @@ def read_source(source: Any, request: Request) -> RawTable:
         return read_contents(source.contents(), str(source.location), request)
     if isinstance(source, str | os.PathLike):
         return _read_path(source, request)
-    if library_of(source) == "anndata" and hasattr(source, "obs"):
+    if library_of(source) == "anndata" and hasattr(source, "var"):
+        if not hasattr(source, "obs"):
+            raise DfsError("adata.raw has no per-row columns. Give adata itself, with key='raw'.")
         return _reader("annotated.read_anndata")(source, name, request)
     if request.is_labels and nw.dependencies.is_pandas_series(source):
         source = source.to_frame()  # Its index may name the samples.
@@ -147,7 +148,7 @@ def _is_folder(location: Location) -> bool:
     if not location.path.startswith(("http://", "https://")):
         return location.fs.isdir(location.path)
     # A web server lists nothing, and may answer 403 for what it lacks, or the same page for any path.
-    for name in () if "?" in location.path else _ZARR_FILES:
+    for name in () if "?" in location.path else ZARR_FILES:
         with suppress(Exception):
             if "zarr_format" in json.loads(location.fs.cat_file((location / name).path, end=2**24)):
                 return True
@@ -184,12 +185,12 @@ def _read_parquet_folder(location: Location, request: Request) -> RawTable:
 
 
 def _read_folder(location: Location, request: Request) -> RawTable:
-    from dfs.store.description import UNFINISHED
-    from dfs.store.reader import is_store, open_store
+    from dfs.store.description import UNFINISHED, has_description
+    from dfs.store.reader import open_store
 
-    if is_store(location.path, location.options) or location.fs.exists((location / UNFINISHED).path):
+    if has_description(location) or location.fs.exists((location / UNFINISHED).path):
         return read_contents(open_store(location.path, location.options).contents(), str(location), request)
-    if not any(location.fs.exists((location / name).path) for name in _ZARR_FILES):
+    if not any(location.fs.exists((location / name).path) for name in ZARR_FILES):
         for matrix in (location / "matrix.mtx.gz", location / "matrix.mtx"):  # as Cell Ranger leaves it
             if matrix.fs.exists(matrix.path):
                 return _read_path(matrix.path, request)

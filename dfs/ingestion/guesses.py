@@ -16,7 +16,7 @@ from dfs.data.source import TILE_CELLS, Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, Levels
-from dfs.ingestion.raw_table import DATES, FREE_TEXT, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable
+from dfs.ingestion.raw_table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, UNNAMED_AND_EMPTY, RawTable
 from dfs.ingestion.request import (
     INDEX_NAMES,
     ROW_NAMES,
@@ -28,7 +28,7 @@ from dfs.ingestion.request import (
     suggests_identifier,
 )
 from dfs.numerics.geometry import batches
-from dfs.store.contents import is_present
+from dfs.store.contents import GROUPS, is_present
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -133,6 +133,24 @@ def _are_too_distinct(values: np.ndarray) -> bool:
     if len(values) < 2 or not _are_whole(values) or len(np.unique(values)) < len(values):
         return False
     return bool(np.exp(-(len(values) ** 2) / (2 * np.ptp(values))) < _CHANCE)
+
+
+def take_column_called_groups(table: RawTable, request: Request) -> None:
+    """Take it for the groups, as `dfs select` writes them, unless it holds fractions that mostly differ."""
+    column = request.column_called_groups(table.names) if table.may_hold_bookkeeping else None
+    if column is None or table.left_out.get(column) == DROPPED:
+        return
+    if column in table.levels:
+        values = table.levels[column].numbers(table.decimal)
+    else:
+        values = np.unique(table.gather([column]))
+    distinct = np.empty(0) if values is None else values[~np.isnan(values)]
+    if not _are_whole(distinct) and len(distinct) > table.n_rows / 2:
+        table.left_out.pop(column, None)
+        table.maybe_numbers.add(column)
+    else:
+        table.left_out[column] = IDENTIFIERS
+        table.defaults.setdefault(GROUPS, [GROUPS])
 
 
 def naming_column(table: RawTable, request: Request) -> int | None:

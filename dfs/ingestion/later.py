@@ -17,21 +17,12 @@ _MANY_ROWS = 20  # so many without one known category are coded in another way
 _BOOLEANS = {"false": "0", "true": "1"}
 
 
-def other_matrix(source: str, found: Sequence[str], wanted: str) -> DfsError:
-    return DfsError(
-        f"Training read the matrix {wanted!r}, but {source} has {some_of(found, 10) or 'none'}. Give data with "
-        f"{wanted!r}; or, if another matrix holds the same kind of values, name it with --key."
-    )
-
-
 def features_like(table: RawTable, request: Request) -> tuple[Source, Schema]:
-    """Return the columns of ``request.like``. Others are ignored, and a category that training lacked is missing."""
+    """Return the columns of ``request.like``. Others are ignored."""
     like = request.like
     assert like is not None
-    if request.matrix and table.matrix not in (None, request.matrix) and not request.key:
-        raise other_matrix(table.source, [str(table.matrix)], request.matrix)
     has_names = table.named and not isinstance(table.names, Numbered)
-    if not has_names and like.names is not None and request.own_levels:
+    if not has_names and like.names is not None and request.like_is_ranking:
         table.names, has_names = list(table.names), True  # x0, x1 and so on, as in a ranking of an array
     columns = request.positions_like(table.names if has_names else Numbered(len(table.names)))
     if like.names is not None and len(columns) != len(like.names):
@@ -50,9 +41,11 @@ def features_like(table: RawTable, request: Request) -> tuple[Source, Schema]:
     is_special = np.isin(columns, [*table.levels, *table.left_out])
     for place in sorted({*np.flatnonzero(is_special).tolist(), *like.levels} - lookups.keys()):
         column = int(columns[place])
-        if place in like.levels:
+        if place in like.levels and request.keeps_new_levels:
+            levels[place], lookups[place] = _with_new_levels(table, column, like.levels[place])
+        elif place in like.levels:
             lookups[place] = _codes_like(table, column, like.levels[place], request.must_know_levels)
-        elif column in table.levels and request.own_levels:
+        elif column in table.levels and request.like_is_ranking:
             levels[place], lookups[place] = table.categories(column)
         else:
             raise DfsError(
@@ -103,6 +96,18 @@ def _codes_like(table: RawTable, column: int, known: np.ndarray, must_know: bool
         )
     table.notes += new_level_notes(name, new)
     return np.append(codes, np.nan)
+
+
+def _with_new_levels(table: RawTable, column: int, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `RawTable.categories` does, with the ``known`` levels first and spelled as they were."""
+    table.make_categorical([column])
+    if not len(known):
+        return table.categories(column)
+    texts = np.array(list(table.levels[column].codes), object)
+    codes = level_codes(texts.tolist(), known)
+    is_new = np.isnan(codes)
+    codes[is_new] = len(known) + np.arange(is_new.sum())
+    return np.concatenate([known, texts[is_new]]), np.append(codes, np.nan)
 
 
 def new_level_notes(name: str, new: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, covariate_notes, covariates_of, times_of
 from dfs.ingestion.formats import one_thread_at_a_time, read_files, read_source
-from dfs.ingestion.guesses import features_of, leave_out_identifiers
+from dfs.ingestion.guesses import features_of, leave_out_identifiers, take_column_called_groups
 from dfs.ingestion.later import features_like
 from dfs.ingestion.plink_codes import decoded_target
 from dfs.ingestion.raw_table import RawTable
@@ -61,6 +61,7 @@ def open_dataset(
     covariates: Any = None,
     order: Any = None,
     keep: Columns = None,
+    key: str | None = None,
     task: str = "auto",
     storage_options: StorageOptions = None,
     scheduler: Scheduler = None,
@@ -69,23 +70,21 @@ def open_dataset(
     if isinstance(X, Dataset):
         return X
     columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "covariates": covariates, "order": order}
-    table = open_table(X, columns, keep=keep, task=task, storage_options=storage_options, scheduler=scheduler)
+    table = open_table(X, columns, keep=keep, key=key, task=task, storage_options=storage_options, scheduler=scheduler)
     if "y" not in table.roles:
         raise DfsError("This estimator requires y to be passed, but the target y is None, and X has no target.")
-    is_own = y is None or _are_names("y", y)
     labelled = table.complete("y") & (table.complete("event") if "event" in table.roles else True)
     weights = table.values_of("sample_weight")
     if weights is not None and (weights.dtype == object or not (np.isfinite(weights) & (weights >= 0)).all()):
         raise DfsError("sample_weight must be finite and not negative.")
     counted = np.ones_like(labelled) if weights is None else weights > 0
     if (lacking := counted & ~labelled).any():
-        if not is_own:
+        if y is not None and not _are_names("y", y):
             raise DfsError(f"y is NaN or missing in row {lacking.argmax()} (counting from 0). Leave it out of X and y.")
         table.notes.append(f"{lacking.sum():,} rows have no target and are left out")
     if not (counted & labelled).any():
         raise DfsError("No row has both a target and a weight above zero, so there is nothing to fit.")
-    data = dataset_of(table, np.flatnonzero(counted & labelled))
-    return data if is_own else replace(data, target_name=None)
+    return dataset_of(table, np.flatnonzero(counted & labelled))
 
 
 def dataset_of(table: Contents, rows: np.ndarray) -> Dataset:
@@ -100,20 +99,21 @@ def dataset_of(table: Contents, rows: np.ndarray) -> Dataset:
         schema=table.schema,
         notes=(*table.notes, *covariate_notes(covariates)),
         target=encode_target(np.column_stack(targets) if targets[1:] else targets[0], table.task),
-        target_name=table.roles["y"][0],
         groups=None if table.groups is None else table.groups[rows],
         groups_name=None if table.groups is None else table.groups_name,
         weights=None if weights is None or (weights == 1).all() else weights,
         covariates=covariates_of(covariates) if covariates else None,
         order=None if order is None else times_of(order[rows]),
+        matrix=table.matrix,
     )
 
 
 def open_features(
-    X: Any, storage_options: StorageOptions = None, scheduler: Scheduler = None
+    X: Any, storage_options: StorageOptions = None, scheduler: Scheduler = None, matrix: str | None = None
 ) -> tuple[Source, np.ndarray | None]:
     """Return the features of ``X`` alone, and their names if they have any."""
-    table = open_table(X, storage_options=storage_options, scheduler=scheduler, need_target=False, guess=False)
+    options = {"storage_options": storage_options, "scheduler": scheduler, "matrix": matrix}
+    table = open_table(X, None, need_target=False, guess=False, **options)
     return table.X, table.schema.names
 
 
@@ -148,6 +148,7 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
         request = replace(request, label_columns=frozenset(labels.names) - {""}, label_texts=frozenset(texts))
     data = appended([_checked(table, request) for table in read_files(sources, request)])
     data.scheduler = request.scheduler
+    take_column_called_groups(data, request)
     data.settle_numbers()
     for role, names in request.named.items():
         if len(names) == data.n_rows > 1 and not matching(names[:2], data.all_names):  # labels that happen to differ

@@ -96,7 +96,8 @@ class Request:
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     like: Schema | None = None  # the columns to give, as a training table had them
-    own_levels: bool = False  # `like` gives only names, and each column keeps its kind
+    like_is_ranking: bool = False  # `like` lists only some columns, and may not know all that are categories
+    keeps_new_levels: bool = False  # a category that `like` lacks is added to its levels, and is not missing
     matrix: str | None = None  # of an AnnData, the one that training read; `key` may name another
     must_know_levels: bool = False  # a column of `like` that has only new categories is refused
     keeps_padding: bool = False  # a column of `like` with a number such as 02 is text
@@ -147,12 +148,34 @@ class Request:
             self.folders.append(self.open_files.enter_context(folder))
         return os.path.join(self.folders[0], uuid.uuid4().hex)
 
+    def refuse_transpose(self, source: str, kind: str) -> None:
+        if self.transpose:
+            raise DfsError(f"{source} is {kind}, which says itself what its samples are. Leave out --transpose.")
+
+    def matrix_among(self, paths: Sequence[str], source: str) -> str:
+        """Return which of an AnnData's matrices to read: the one of `key`, or else training's, or else X."""
+        self.refuse_transpose(source, "AnnData")
+        key, found = (self.key or self.matrix or "X").strip("/"), some_of(paths, 10) or "none"
+        for path in (key, f"layers/{key}", f"{key}/X", f"obsm/{key}"):
+            if path in paths:
+                return path
+        if self.matrix and not self.key:
+            raise DfsError(
+                f"Training read the matrix {key!r}, but {source} has {found}. Give data with {key!r}; or, if another "
+                "matrix holds the same kind of values, name it with --key."
+            )
+        raise DfsError(f"{source} has no matrix {key!r}; it has {found}. Name one with --key.")
+
     def naming_columns(self, names: Sequence[str]) -> set[int]:
-        """Return the columns that are known to name rows or groups. They are read as text, so that 007 stays 007."""
+        """Return the columns that name rows or groups, or may. They are read as text, so that 007 stays 007."""
         columns = set(matching(self.ids + self.groups, names))
-        if GROUPS in names and not self.groups and not matching(self.targets + self.keep, [GROUPS]):
-            columns.add(names.index(GROUPS))
-        return columns
+        return columns if (column := self.column_called_groups(names)) is None else columns | {column}
+
+    def column_called_groups(self, names: Sequence[str]) -> int | None:
+        """Return the column that may hold the groups although nobody named it."""
+        if self.groups or GROUPS not in names or matching(self.targets, [GROUPS]):
+            return None
+        return None if names.index(GROUPS) in self.kept_columns(names) else names.index(GROUPS)
 
     def possible_names(self, names: Sequence[str]) -> set[int]:
         """Return the columns that may name the rows, which are read as text until their values have been seen."""

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from dfs.ingestion.labels import Join, label_rows, possible_joins
 from dfs.ingestion.raw_table import DATES, DROPPED, FREE_TEXT, IDENTIFIERS, RawTable
 from dfs.ingestion.request import Request, matching, refuse_repeats, suggests_identifier
 from dfs.store.contents import GROUPS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LIKELY_TARGET = re.compile(
     r"(^|[\W_])(y|class|labels?|target|outcome|diagnosis|response|score)([\W_]|$)", re.IGNORECASE
@@ -90,6 +93,8 @@ def assign_roles(data: RawTable, labels: RawTable | None, request: Request, give
     if not request.find_groups:
         defaults.pop(GROUPS, None)
     places |= {role: found for role, found in defaults.items() if role not in (*request.named, *given)}
+    if data.may_hold_bookkeeping and GROUPS in defaults and GROUPS not in (*request.named, *given):
+        data.notes.append(f"Took the column {GROUPS!r} for the groups (--keep or --groups says otherwise)")
     roles = Roles(_read(data, labels, joins, places) | converted, {})
     for role, columns in roles.columns.items():
         if len(columns) > 1 and role not in SEVERAL:
@@ -130,14 +135,30 @@ def _apply_options(tables: Sequence[RawTable], request: Request) -> None:
 
 
 def _convert(values: Any, data: RawTable, role: str) -> dict[str, Column]:
-    """Convert an argument's values, unless pandas says that they are the data's rows in another order."""
     columns = columns_of(values, data.n_rows, role)
-    if library_of(values) == "pandas" and is_reordered(getattr(values, "index", None), data.index):
+    if library_of(values) == "pandas" and hasattr(values, "index"):
+        _refuse_another_order(values.index, data, role)
+    return columns
+
+
+def _refuse_another_order(index: "pd.Index", data: RawTable, role: str) -> None:
+    """Values are paired with rows by position, so refuse those whose index lists the rows in another order."""
+    import pandas as pd
+
+    by_position = f"{role}.to_numpy() to pair them by position."
+    if is_reordered(index, data.index):
         raise DfsError(
             f"{role} has the index of X in another order. Give {role}.loc[X.index] to pair rows by the index, or "
-            f"{role}.to_numpy() to pair them by position."
+            f"{by_position}"
         )
-    return columns
+    is_numbering = index.dtype.kind in "iu" and index.name is None
+    if data.sample_ids is None or is_numbering or index.equals(data.index):
+        return
+    if is_reordered(pd.Index(Column.of(index.get_level_values(-1)).texts()), pd.Index(data.sample_ids)):
+        raise DfsError(
+            f"The index of {role} has the sample names of {data.source} in another order than "
+            f"{some_of(data.sample_ids, 3)}. Give it to dfs.ingest as `labels` to pair rows by name, or {by_position}"
+        )
 
 
 def _guess_from_roles(data: RawTable, roles: Roles, given: Mapping[str, dict[str, Column]], request: Request) -> None:
@@ -169,10 +190,6 @@ def _defaults(
 ) -> dict[str, list[_Place]]:
     """Return the columns that the formats give a role. The labels' only other column is the target."""
     found = {role: [_Place(data, data.position(name)) for name in names] for role, names in data.defaults.items()}
-    for column in request.naming_columns(data.names) if data.may_hold_bookkeeping else ():
-        if data.names[column] == GROUPS:
-            found.setdefault(GROUPS, [_Place(data, column)])
-            data.left_out[column] = IDENTIFIERS
     used = {place for role in named if role != "y" and (role != GROUPS or labels) for place in named[role]}
     targets = [each for each in found.get("y", ()) if data.left_out.get(each.column) != DROPPED]
     if labels is not None:

@@ -79,14 +79,14 @@ class _Reading:
         self.left_out = layout.left_out | dict.fromkeys(request.dropped_columns(self.names), DROPPED)
         self.naming = request.naming_columns(self.names)
         self.categorical = request.categorical_columns(self.names)
-        # ARFF has a mark of its own for what is missing.
-        self.verbatim = {*matching(request.categorical, self.names), *layout.text}
+        self.declared = set(matching(request.categorical, self.names))
+        self.verbatim = self.declared | layout.text  # ARFF has a mark of its own for what is missing.
         self.targets = [] if layout.sparse else matching(request.targets, self.names)[:_MOST_TARGETS_WATCHED]
         self.padded = set(padded)  # The columns that have a number such as 01, which may be another class than 1.
         self.keeping_padding = request.kept_columns(self.names) if request.keeps_padding else set()
         self.categorical |= self.padded & self.keeping_padding
         self.maybe_numbers = request.possible_names(self.names) | ({0} if request.transpose else set()) | self.padded
-        self.maybe_numbers -= layout.indicators | layout.numeric
+        self.maybe_numbers -= layout.indicators | layout.numeric | self.categorical
         known_text = layout.text | layout.nominal.keys() | self.naming | self.categorical | self.maybe_numbers
         self.needed = known_text - layout.text | request.kept_columns(self.names) | {self.width - 1}
         self.needed.update(matching(request.with_roles, self.names))
@@ -109,7 +109,7 @@ class _Reading:
         if column in self.layout.nominal:
             return Levels(self.layout.nominal[column], declared=True)
         # In a sparse file, code 0 stands for every omitted cell.
-        return Levels(["0"] if self.layout.sparse else [], declared=column in self.categorical)
+        return Levels(["0"] if self.layout.sparse else [], declared=column in self.declared)
 
     def read_all(self) -> None:
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -252,7 +252,7 @@ class _Reading:
             self.levels[column].drop_decimal_points()
         table = RawTable(self.layout.file.source, names, self.spool.finish(self.width), self.levels, left_out=left_out)
         table.from_text, table.may_hold_bookkeeping, table.decimal = True, True, self.layout.decimal
-        table.maybe_numbers = self.padded
+        table.maybe_numbers = self.padded - self.categorical
         table.settle_numbers()
         table.maybe_numbers = self.maybe_numbers
         return table

@@ -111,7 +111,16 @@ class Selector(RankedColumns):
         """Check the parameters, and return the stages after the statistics, assuming that all columns are usable."""
         return ()
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, *, covariates: Any = None, order: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        covariates: Any = None,
+        order: Any = None,
+        key: str | None = None,
+    ) -> Self:
         """Rank the features.
 
         Parameters
@@ -126,8 +135,10 @@ class Selector(RankedColumns):
             Adjusted for, and never ranked. The CCA selectors and the F test take them.
         order : array-like of shape (n_samples,), or the name of a per-row column, optional
             The rows' times. No fold of "auto" then learns from later rows, and ``fdr`` allows for drift.
+        key : str, optional
+            The layer of an AnnData, or "raw"; or a file's array or sheet. `transform` reads the same one.
         """
-        return self._fit(X, y, groups=groups, covariates=covariates, order=order)
+        return self._fit(X, y, groups=groups, covariates=covariates, order=order, key=key)
 
     def _open(self, X: Any, y: Any, **row_data: Any) -> Dataset:
         options, scheduler = self.storage_options, self.scheduler
@@ -138,9 +149,9 @@ class Selector(RankedColumns):
     def _session(self, progress: bool = False) -> AbstractContextManager[Executor]:
         return open_executor(self.scheduler, progress, self.n_jobs, self.memory)
 
-    def dry_run(self, X: Any, y: Any = None, *, covariates: Any = None) -> str:
+    def dry_run(self, X: Any, y: Any = None, *, covariates: Any = None, key: str | None = None) -> str:
         """Return the tasks, passes, bytes read and peak memory that `fit` would need, without reading the features."""
-        data = self._open(X, y, covariates=covariates)
+        data = self._open(X, y, covariates=covariates, key=key)
         with self._session() as executor:
             stages = self._checked_stages(executor, data)
             if self._wants_auto and not self._finds_size:
@@ -199,14 +210,14 @@ class Selector(RankedColumns):
         with self._session(self.verbose) as executor:
             self.fit_on(executor, data, n_leading)
         self._data = data
-        if data.schema.names is None:
-            self._columns = self._columns._replace(labels=labels_of(X))
+        labels = labels_of(X) if data.schema.names is None else data.schema.names
+        self._columns = self._columns._replace(labels=labels, key=row_data.get("key"))
         for note in data.notes:
             logger.info(note)
         if data.weights is not None and not self._is_linear:
             logger.warning(f"{type(self).__name__} defines no sample weights, so it ranks without the table's.")
         _report(data.target, self.n_missing_, self._status)
-        total = self._full.count_features(self.n_features_in_)
+        total = self._n_candidates
         if isinstance(self.n_features_to_select, int) and self.n_features_to_select > total:
             message = f"n_features_to_select={self.n_features_to_select} exceeds the {total} features; all are kept."
             warnings.warn(message, stacklevel=3)
@@ -234,9 +245,7 @@ class Selector(RankedColumns):
 
             full = full._replace(own_size=choose_size(self, executor, data, self._seed()))
         self._record_features(job.n_features, data.schema.names)
-        self._columns = FittedColumns(
-            type(self).__name__, job.n_features, data.schema.names, [*data.schema.passed_over], data.schema.levels
-        )
+        self._columns = FittedColumns(type(self).__name__, job.n_features, data.schema, data.schema.names, data.matrix)
         self._full, self._status, self.copy_of_ = full, standing.status, standing.copy_of
         self.ranking_, self.scores_, self.own_size_ = full.ranks, full.scores, full.own_size
         self.task_ = data.target.task
@@ -363,14 +372,15 @@ class WeightedSelector(Selector):
         *,
         covariates: Any = None,
         order: Any = None,
+        key: str | None = None,
     ) -> Self:
         """Rank the features.
 
         Parameters
         ----------
-        X, y, groups, covariates, order
+        X, y, groups, covariates, order, key
             As for any selector: features in any container or a store, targets, and what else is known of the rows.
         sample_weight : array-like of shape (n_samples,), optional
             A row of weight 2 counts as two rows, and a row of weight 0 is left out.
         """
-        return self._fit(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates, order=order)
+        return self._fit(X, y, groups=groups, sample_weight=sample_weight, covariates=covariates, order=order, key=key)

@@ -40,10 +40,15 @@ class RankedColumns(SelectorMixin, EngineEstimator):
         return self._full.count_columns(self._size)
 
     @property
+    def _n_candidates(self) -> int:
+        """The number of features, without the target or other columns that a store of the table would not hold."""
+        return self._full.count_features(len(self.ranking_)) - len(self._columns.schema.passed_over)
+
+    @property
     def _size(self) -> int:
         """The number of selected features, of which a group of columns is one."""
         wanted, count = self.n_features_to_select, self._full.count_features
-        total = count(len(self.ranking_))
+        total = self._n_candidates
         if wanted is None or self._wants_auto:
             if wanted is not None and self.own_size_ is None:
                 raise DfsError("n_features_to_select='auto' is chosen during fit. Fit again.")
@@ -66,14 +71,13 @@ class RankedColumns(SelectorMixin, EngineEstimator):
         """Return the selected columns.
 
         A frame with text, categories or booleans gives a frame, a store or zarr array a Dask array, and a Dask
-        collection its own kind.
+        collection its own kind. An AnnData gives one whose ``X`` is of the matrix that was fitted.
         """
         if not self.n_features_:
             raise DfsError(f"{discovery.nothing_found(self.fdr, None)} So there are no columns to return.")
         output = getattr(self, "_sklearn_output_config", {}).get("transform", get_config()["transform_output"])
-        wants_frame = output != "default"
-        selected = selected_columns(X, self.get_support(indices=True), self._columns, self.storage_options, wants_frame)
-        return selected.compute() if wants_frame and is_lazy(selected) else selected
+        selected = selected_columns(X, self.get_support(indices=True), self._columns, self.storage_options, output)
+        return selected.compute() if output != "default" and is_lazy(selected) else selected
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

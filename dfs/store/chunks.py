@@ -12,7 +12,6 @@ from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest
 from zarr.abc.store import Store as ZarrStore
 from zarr.buffer import default_buffer_prototype
-from zarr.errors import NodeTypeValidationError
 from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from dfs.errors import DfsError, without_credentials
@@ -27,7 +26,7 @@ from dfs.store.description import (
     digest,
 )
 from dfs.store.faults import RESTORE
-from dfs.store.locations import Location, PathLike, StorageOptions
+from dfs.store.locations import Location
 
 _SOUND = 0x48674BC7  # the CRC32C of any bytes followed by their own
 _MOST_LISTS = 256
@@ -176,21 +175,6 @@ def checked(array: zarr.Array, witness: Witness | None = None) -> zarr.Array:
     if isinstance(array.store, ReadOnlyStore):
         return array
     return zarr.Array(zarr.AsyncArray(array.metadata, StorePath(CheckedStore(array, witness), array.path)))
-
-
-def open_array(path: PathLike, storage_options: StorageOptions = None) -> zarr.Array:
-    """Open the bare zarr array (v2 or v3) at a path or URL, read-only and checked."""
-    location = Location.of(path, storage_options)
-    with location.explaining("read"):
-        try:
-            return checked(zarr.open_array(location.zarr_store(), mode="r"))
-        except (FileNotFoundError, NodeTypeValidationError):
-            raise DfsError(
-                f"There is no zarr array at {location}. Give a store made by `dfs ingest`, or the path of the array "
-                "itself inside its group."
-            ) from None
-        except (ValueError, KeyError, TypeError):
-            raise DfsError(f"The metadata of {location} is damaged. {RESTORE}") from None
 
 
 def open_node(location: Location) -> zarr.Array | zarr.Group:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 REQUESTS_AT_ONCE = 16  # hides the latency of remote storage
+ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")  # one of which marks a folder as zarr's
 _SECRET_OPTION = re.compile("key|secret|token|pass|credential|connection_string|authorization", re.IGNORECASE)
 _S3_KEYS = re.compile(r"(?P<scheme>s3a?://)(?P<key>[^/:@]*):(?P<secret>[^@]*)@")
 _PASSWORD = re.compile(r"://[^/:@]*:([^@]+)@")

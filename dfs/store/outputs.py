@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from dfs.errors import DfsError
-from dfs.store.locations import Location, PathLike, StorageOptions, suffixes, through_codec
+from dfs.store.locations import ZARR_FILES, Location, PathLike, StorageOptions, suffixes, through_codec
 
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 _COMPANIONS = {".bed": r"\.(fam|bim)$", ".mtx": r"(barcodes|features|genes)\.tsv(\.gz)?$"}
 _FOLDER_PARTS = rf"{_COMPANIONS['.mtx']}|matrix\.mtx(\.gz)?$|\.(parquet|pq)$"
 _BINARY = (".h5", ".h5ad", ".mat", ".npy", ".npz", ".parquet", ".pdf", ".pkl", ".xls", ".xlsx", ".zarr", ".zip", ".zst")
@@ -112,7 +111,7 @@ def _is_read_with(location: Location, given: Location) -> bool:
 
 def _is_zarr(folder: Location) -> bool:
     with suppress(PermissionError):  # The keys may open only a folder below it.
-        return any(folder.fs.exists((folder / name).path) for name in _ZARR_METADATA)
+        return any(folder.fs.exists((folder / name).path) for name in ZARR_FILES)
     return False
 
 

@@ -1,4 +1,4 @@
-"""ranking.csv: the columns ``rank,column,feature,score``, and then those of a summary, best first."""
+"""ranking.csv: the columns ``rank,column,feature,score``, then those of a summary and `reading_columns`, best first."""
 
 import csv
 import io
@@ -9,12 +9,13 @@ import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from dfs.errors import DfsError
 from dfs.numerics.geometry import batches
+from dfs.store.contents import Contents
 from dfs.store.locations import Location, PathLike, StorageOptions, through_codec
 from dfs.store.outputs import atomic_output
 from dfs.store.spreadsheet import separator_of, text_cell, unescape
@@ -23,6 +24,24 @@ HEADER = ("rank", "column", "feature", "score")
 _MOST_TITLES = 20
 _MOST_NAMES = 20  # in one cell
 _REMEDY = "Make the ranking again with `dfs rank`."
+
+
+class Ranked(NamedTuple):
+    """What a ranking file says of the table that it was made from."""
+
+    names: list[str]  # best first
+    categories: set[str]  # the features that were categories, however much they look like numbers
+    matrix: str | None  # of an AnnData, if it was not X
+
+
+def reading_columns(table: Contents, order: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the further columns by which `dfs select` reads later data alike. Most tables need none."""
+    columns = {}
+    if table.schema.levels:
+        columns["kind"] = np.where(np.isin(order, list(table.schema.levels)), "category", "number")
+    if table.matrix not in (None, "X"):
+        columns["matrix"] = np.full(len(order), table.matrix, object)
+    return columns
 
 
 def write_ranking(
@@ -61,8 +80,8 @@ def _cell(value: float | str | tuple[str, ...]) -> str:
     return value and text_cell(value)
 
 
-def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> list[str]:
-    """Return the features' names, best first, also after a spreadsheet has sorted, shortened or saved the file."""
+def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> Ranked:
+    """Read a ranking, also after a spreadsheet has sorted, shortened or saved the file."""
     location = Location.of(path, storage_options)
     with (
         location.explaining("read"),
@@ -70,14 +89,12 @@ def read_ranking(path: PathLike, storage_options: StorageOptions = None) -> list
         io.TextIOWrapper(through_codec(raw, str(location), "rb"), encoding="utf-8-sig", newline="") as file,
     ):
         try:
-            entries = _entries(file, str(location))
+            return _parse(file, str(location))
         except (UnicodeError, csv.Error, EOFError, zlib.error, lzma.LZMAError) as error:
             raise DfsError(f"{location} is damaged, or is not CSV in UTF-8 ({error}). {_REMEDY}") from None
-    return sorted(entries, key=entries.__getitem__)
 
 
-def _entries(file: IO[str], source: str) -> dict[str, float]:
-    """Return the rank of each feature."""
+def _parse(file: IO[str], source: str) -> Ranked:
     header_line = 0
     while header_line <= _MOST_TITLES:
         header, header_line = file.readline(1000).lower(), header_line + 1
@@ -87,13 +104,16 @@ def _entries(file: IO[str], source: str) -> dict[str, float]:
             break
     else:
         raise DfsError(f"{source} is not a ranking: it has no columns 'rank' and 'feature'. Make one with `dfs rank`.")
-    rank, feature = titles.index("rank"), titles.index("feature")
     rows = csv.reader(file, delimiter=separator, skipinitialspace=True)
-    entries: dict[str, float] = {}
+    ranks: dict[str, float] = {}
+    categories, matrix = set(), None
     for row in (row for row in rows if any(map(str.strip, row))):
-        if len(row) <= max(rank, feature) or not re.fullmatch(r"\d+(\.0*)?\s*", row[rank]):
+        cells = dict(zip(titles, row, strict=False))
+        if "feature" not in cells or not re.fullmatch(r"\d+(\.0*)?\s*", cells.get("rank", "")):
             raise DfsError(f"{source}, line {header_line + rows.line_num}: expected a rank and a feature. {_REMEDY}")
-        if (name := unescape(row[feature])) in entries:
+        if (name := unescape(cells["feature"])) in ranks:
             raise DfsError(f"{source} lists {name!r} twice. {_REMEDY}")
-        entries[name] = float(row[rank])
-    return entries
+        ranks[name], matrix = float(cells["rank"]), cells.get("matrix", "").strip() or matrix
+        if cells.get("kind", "").strip() == "category":
+            categories.add(name)
+    return Ranked(sorted(ranks, key=ranks.__getitem__), categories, matrix)

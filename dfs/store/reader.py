@@ -29,7 +29,6 @@ from dfs.store.description import (
     Layout,
     array_digest,
     damaged_metadata,
-    has_description,
     read_description,
 )
 from dfs.store.locations import Location, PathLike, StorageOptions
@@ -242,11 +241,6 @@ def _strips(shape: list[int]) -> list[int]:
 def _plain_text(values: np.ndarray) -> np.ndarray:
     is_short_text = values.dtype == object and max(map(len, values)) <= _LONGEST_FIXED_TEXT
     return values.astype(str) if is_short_text else values
-
-
-def is_store(path: PathLike, storage_options: StorageOptions = None) -> bool:
-    """Tell whether a path or URL holds a finished dfs store, of any format version."""
-    return isinstance(path, Store) or has_description(Location.of(path, storage_options))
 
 
 def open_store(path: PathLike, storage_options: StorageOptions = None) -> Store:

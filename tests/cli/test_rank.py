@@ -190,3 +190,20 @@ def test_store_checkpoint_and_ranking_on_s3_keep_the_secret(s3, client):  # noqa
     assert "dfs-screen" in history
     seen = [first.stderr, second.stderr, files, history, client.get_worker_logs(), selector, selector._repr_html_()]
     assert SECRET not in repr(seen)
+
+
+def test_a_small_file_needs_neither_zarr_nor_dask(table):
+    script = "import sys; from dfs.cli import main; main(standalone_mode=False); print(*sys.modules, file=sys.stderr)"
+    command = [sys.executable, "-c", script, "rank", table[0], "--target", "label"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert {"sklearn", "zarr", "dask"}.intersection(loaded) == {"sklearn"}
+
+
+def test_no_groups_treats_the_rows_of_a_subject_as_independent(table):
+    path, frame, _ = table
+    frame.assign(name=[f"s{row // 3}" for row in range(60)], label=np.arange(60) // 3 % 2).to_csv(path, index=False)
+    options = (path, "--target", "label", "--method", "f-test")
+    grouped, alone = (ranking(*options, *more).sort_values("column").p_value for more in ([], ["--no-groups"]))
+    expected = dfs.FTestSelector().fit(frame, np.arange(60) // 3 % 2).pvalues_
+    np.testing.assert_allclose(alone, expected, rtol=1e-4)
+    assert not np.allclose(grouped, expected, rtol=1e-2)

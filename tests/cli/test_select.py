@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 import dfs
+from dfs.cli.rank import rank
 from dfs.cli.tables import select
 from dfs.store.ranking_file import write_ranking
 
@@ -90,3 +91,15 @@ def test_a_feature_called_y_and_an_unnamed_target_get_distinct_columns():
     write_ranking("r.csv", [1], ["x", "y"], [1, 2])
     run("s.zarr --ranking r.csv -o o.csv")
     assert Path("o.csv").read_text() == "y,y_\n0,u\n1,v\n"
+
+
+@pytest.mark.parametrize("output", ["o.zarr", "o.csv", "o.arff", "o.parquet"])
+def test_a_category_stays_one_where_later_values_all_look_like_numbers(output):
+    rows = [f"{code},{n % 7:02},{'ab'[code == 'A1']}" for n, code in enumerate(["A1", "B3", "02", "C4"] * 10)]
+    Path("train.csv").write_text("\n".join(["code,month,y", *rows]))
+    Path("later.csv").write_text("month,code,y\n01,02,a\n06,06,b\n")
+    CliRunner().invoke(rank, "train.csv --target y -o r.csv", catch_exceptions=False)
+    run(f"later.csv --target y --ranking r.csv -o {output}")
+    again = dfs.ingest(output, "again.zarr", "y", categorical=["code"] * (output == "o.csv"))
+    assert {column: levels.tolist() for column, levels in again.schema.levels.items()} == {0: ["02", "06"]}
+    assert_array_equal(again.X[:], [[0, 1], [1, 6]])

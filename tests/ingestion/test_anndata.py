@@ -148,7 +148,7 @@ def selected(path, output):
         f"select {path} --ranking {ranking} -k 2 -o {output}",
     ):
         assert CliRunner().invoke(main, command.split(), catch_exceptions=False).exit_code == 0
-    return [UNIQUE.index(name) for name in read_ranking(ranking)[:2]]
+    return [UNIQUE.index(name) for name in read_ranking(ranking).names[:2]]
 
 
 def test_select_writes_h5ad(path, tmp_path):
@@ -162,6 +162,25 @@ def test_select_writes_h5ad(path, tmp_path):
         ["kind", "donor", "age"],
         "",
     )
+
+
+@pytest.mark.parametrize(("key", "matrix"), [("doubled", 2 * X), ("raw", X[:, :3]), ("obsm/X_pca", X[:, :2] + 0.5)])
+def test_later_data_is_read_from_the_matrix_that_was_ranked(tmp_path, monkeypatch, key, matrix):
+    monkeypatch.chdir(tmp_path)
+    path = written(tmp_path / "cells.h5ad", np.asarray)
+    store, other = (dfs.ingest(path, name, "kind", key=each) for name, each in (("s.zarr", key), ("x.zarr", None)))
+    for selector in (dfs.FTestSelector(1).fit(store), dfs.FTestSelector(1).fit(path, "kind", key=key)):
+        assert_array_equal(selector.transform(path), best := matrix[:, selector.get_support()])
+        with pytest.raises(dfs.DfsError, match="Training read the matrix"):
+            selector.transform(other)
+    with pytest.raises(dfs.DfsError, match="has no matrix"):
+        dfs.FTestSelector().fit(other, key=key)
+    for command in (
+        "rank s.zarr --method f-test --no-summary -o r.csv",
+        "select cells.h5ad --ranking r.csv -k 1 -o o.zarr",
+    ):
+        CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert_array_equal(dfs.open_store("o.zarr").X[:], best)
 
 
 @pytest.mark.filterwarnings("ignore:Variable names are not unique")
@@ -190,6 +209,16 @@ class TestWithAnndata:
             assert_array_equal(values_of(open_table(given[10:50], {"y": "kind"})), X[10:50])
             best = dfs.RandomCCASelector(2, random_state=0).fit(given, "kind").transform(given)
             assert (best.shape, best.var_names.tolist()) == ((120, 2), ["g4", "g4"])
+
+    @pytest.mark.parametrize(("key", "matrix"), [("doubled", 2 * X), ("raw", X[:, :3])])
+    def test_transform_gives_the_fitted_matrix_as_X(self, data, key, matrix):
+        selector = dfs.FTestSelector(2).fit(data, "kind", key=key)
+        best = selector.transform(data[10:50])
+        assert_array_equal(best.to_df(), matrix[10:50, selector.get_support()])
+        assert (best.obs_names.tolist(), best.var_names.tolist()) == (
+            CELLS[10:50],
+            [GENES[j] for j in selector.get_support(indices=True)],
+        )
 
     def test_it_reads_what_select_writes(self, data, tmp_path):
         data.write_h5ad(tmp_path / "a.h5ad")

@@ -180,6 +180,7 @@ def test_svmlight(ingest, saved):
     assert (store.feature_names.tolist(), store.y.tolist()) == (["1", "2", "3", "4"], [-1, 1, -1, 1])
     store = ingest(saved("0.5 qid:3 0:1\n1.5 qid:4 1:2\n", "ranked"))
     assert (store.X[:].tolist(), store.groups.tolist()) == ([[1, 0], [0, 2]], [3, 4])
+    assert "have a qid" in ingest(saved("0.5 qid:3 0:1\n1.5 1:2\n", "some")).notes[0]
 
 
 @pytest.mark.parametrize(("row", "message"), [("1 1:x", "line 3"), ("1 2000000000:1", "the limit is")])

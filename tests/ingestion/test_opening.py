@@ -171,3 +171,12 @@ def test_a_sparse_matrix_is_read_where_it_is_and_left_as_it_was(shape, form):
         part.flags.writeable = False
     found, expected = (dfs.FTestSelector().fit(each, y).scores_ for each in (matrix, matrix.toarray()))
     np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_set_output_converts_between_libraries(library, output):
+    columns = {"size": [0.5, 1.5, 2.5, 0.25], "kind": ["p", "q", "q", "p"]}
+    selected = dfs.FTestSelector(2).set_output(transform=output).fit_transform(library(columns), [0, 1, 1, 0])
+    assert type(selected).__module__.startswith(output)
+    assert {name: list(selected[name]) for name in selected.columns} == columns

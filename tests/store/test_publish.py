@@ -15,7 +15,6 @@ from dfs.errors import DfsError
 from dfs.store.contents import Contents
 from dfs.store.locations import Location
 from dfs.store.outputs import atomic_output, check_harmless
-from dfs.store.reader import is_store
 from dfs.store.writer import write_store
 from tests.races import ingests_at_once
 
@@ -80,7 +79,6 @@ def test_a_store_survives_a_killed_ingest_whose_remains_never_look_complete(path
     assert subprocess.run([sys.executable, "-c", KILLED_INGEST], cwd=path.parent).returncode == -signal.SIGKILL
     assert dfs.open_store(path).X[:].tolist() == OLD
     (remains,) = path.parent.glob("*.partial-*")
-    assert not is_store(remains)
     with pytest.raises(DfsError, match="interrupted"):
         dfs.open_store(remains)
 

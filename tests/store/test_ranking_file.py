@@ -25,14 +25,14 @@ def test_further_columns_stay_short_and_do_not_hinder_reading(tmp_path):
     _, first, second = path.read_text().splitlines()
     assert first.startswith("1,1,b,1.0,1e-09,'-n0 | -n1 | ")
     assert first.endswith("-n19 | and 4980 more")
-    assert (second, read_ranking(path)) == ("2,0,a,0.0,,", ["b", "a"])
+    assert (second, read_ranking(path).names) == ("2,0,a,0.0,,", ["b", "a"])
 
 
 @given(st.lists(st.text("=+-@'\",; \t\r\na1é", min_size=1, max_size=5), min_size=1, max_size=6, unique=True))
 def test_any_name_stays_text_and_is_read_back(tmp_path_factory, names):
     path = tmp_path_factory.mktemp("ranking") / "r.csv"
     write_ranking(path, range(len(names)), names, range(len(names)))
-    assert read_ranking(path) == names
+    assert read_ranking(path).names == names
     with path.open(newline="", encoding="utf-8") as file:
         assert not any(re.match(r"[\t\r]|\s*[-=+@]", row[2]) for row in csv.reader(file))
 
@@ -42,7 +42,7 @@ def test_the_suffix_tells_the_truth(tmp_path, name):
     write_ranking(path := tmp_path / name, [1, 0], ["é", "b"], [0.5, 2])
     frame = pd.read_csv(path, sep="\t" if ".tsv" in name else ",")
     assert frame.to_numpy().tolist() == [[1, 1, "b", 2], [2, 0, "é", 0.5]]
-    assert read_ranking(path) == ["b", "é"]
+    assert read_ranking(path).names == ["b", "é"]
     assert b"partial" not in path.read_bytes()
 
 
@@ -71,7 +71,7 @@ def test_a_truncated_ranking_is_refused(tmp_path, name):
 )
 def test_a_ranking_as_people_save_it(tmp_path, text):
     (tmp_path / "r.csv").write_bytes(text.encode())
-    assert read_ranking(tmp_path / "r.csv") == ["b", "a"]
+    assert read_ranking(tmp_path / "r.csv").names == ["b", "a"]
 
 
 @pytest.mark.parametrize(

@@ -32,4 +32,4 @@ def test_a_released_store_ranks_as_before(name):
 
 def test_a_released_ranking_file_opens():
     expected = ["e", "b", "colour=red", "colour=blue", "a", "f", "=d", "größe", "colour=green"]
-    assert read_ranking(RELEASED / "ranking.csv") == expected
+    assert read_ranking(RELEASED / "ranking.csv").names == expected

@@ -58,7 +58,7 @@ def test_files_are_read_and_written_but_never_overwritten_by_a_store(bucket, tmp
     fs.pipe_file(f"{url}/t.csv", b"a,y\n1.5,u\n2,v\n")
     assert dfs.ingest(f"{url}/t.csv", tmp_path / "s", "y", storage_options=options).X[:, 0].tolist() == [1.5, 2]
     write_ranking(f"{url}/r.csv", [1, 0], ["a", "b"], [0.1, 0.2], options)
-    assert read_ranking(f"{url}/r.csv", options) == ["b", "a"]
+    assert read_ranking(f"{url}/r.csv", options).names == ["b", "a"]
     with pytest.raises(DfsError, match="not a dfs store"):
         dfs.ingest(X, url, storage_options=options)
 

@@ -12,8 +12,7 @@ from numpy.testing import assert_array_equal
 
 import dfs
 from dfs.errors import DfsError
-from dfs.store.chunks import checked, open_array
-from dfs.store.reader import is_store
+from dfs.store.chunks import checked
 from dfs.store.source import source_of
 
 X = np.random.default_rng(0).normal(size=(600, 520)).astype(np.float32)
@@ -55,7 +54,7 @@ def test_a_bad_chunk_is_named_however_the_array_was_opened(path, damage, word):
     damage(path / "y/c/0")
     store = dfs.open_store(path)
     own = zarr.open_group(path, mode="r")["X"]
-    for array in (store.X, pickle.loads(pickle.dumps(store.X)), checked(own), open_array(path / "X")):
+    for array in (store.X, pickle.loads(pickle.dumps(store.X)), checked(own)):
         assert_array_equal(array[:512], X[:512])
         with pytest.raises(DfsError, match=f"c/1/0 of .*s.zarr.* is {word}"):
             array.oindex[:, [3, 515]]
@@ -67,11 +66,11 @@ def test_a_bad_chunk_is_named_however_the_array_was_opened(path, damage, word):
 def test_a_foreign_array_may_omit_chunks_but_not_hold_damaged_ones(tmp_path, zarr_format):
     array = zarr.create_array(tmp_path / "a", shape=(4, 4), chunks=(2, 4), dtype="f8", zarr_format=zarr_format)
     array[:2] = 1
-    assert open_array(tmp_path / "a")[:, 0].tolist() == [1, 1, 0, 0]
+    assert checked(array)[:, 0].tolist() == [1, 1, 0, 0]
     chunk = "0.0" if zarr_format == 2 else "c/0/0"
     (tmp_path / "a" / chunk).write_bytes(b"not a chunk at all")
     with pytest.raises(DfsError, match=f"Chunk {chunk} .* is damaged"):
-        source_of(open_array(tmp_path / "a")).gather([0])
+        source_of(array).gather([0])
 
 
 def test_relative_paths_survive_a_change_of_folder(path, monkeypatch):
@@ -99,8 +98,7 @@ def test_damaged_metadata_is_an_error(path, file, old, new):
 
 
 def test_opening_a_wrong_path_creates_nothing(tmp_path):
-    assert not is_store(tmp_path / "typo.zarr")
-    for opener in (dfs.open_store, open_array):
+    for opener in (dfs.open_store, dfs.FTestSelector().fit):
         with pytest.raises(DfsError, match=r"typo\.zarr"):
             opener(tmp_path / "typo.zarr")
     assert os.listdir(tmp_path) == []

@@ -14,7 +14,6 @@ from dfs.data.compressed import Compressed, CompressedSource, Vector
 from dfs.data.source import Source
 from dfs.errors import DfsError, some_of
 from dfs.ingestion.columns import Column, library_of
-from dfs.ingestion.later import other_matrix
 from dfs.ingestion.raw_table import RawTable
 from dfs.ingestion.readers.arrays import as_source
 from dfs.ingestion.request import Request
@@ -33,7 +32,7 @@ def read_stored_anndata(root: Node, source: str, request: Request) -> RawTable:
         raise DfsError(f"{source} is in the form of anndata before 0.7. Read it with anndata, and write it again.")
     paths = [path for path in ("X", "raw/X") if path in root]
     paths += [f"{group}/{name}" for group in ("layers", "obsm") if group in root for name in sorted(root[group])]
-    path = _chosen(paths, source, request)
+    path = request.matrix_among(paths, source)
     obs, var = root["obs"], root["raw/var" if path == "raw/X" else "var"]
     table = _table(_stored_matrix(root[path], source), _index(var), path, paths, source)
     table.sample_ids = _index(obs)
@@ -49,7 +48,7 @@ def read_anndata(data: Any, source: str, request: Request) -> RawTable:
     for group in ("layers", "obsm"):
         members = getattr(data, group)
         matrices |= {f"{group}/{name}": partial(members.__getitem__, name) for name in members if name is not None}
-    path = _chosen(list(matrices), source, request)
+    path = request.matrix_among(list(matrices), source)
     matrix = matrices[path]()
     matrix = getattr(matrix, "group", matrix)  # A backed sparse matrix.
     is_stored = library_of(matrix) in ("h5py", "zarr")
@@ -69,18 +68,6 @@ def _numbers(matrix: Any) -> Any:
 def _as_stored(column: Column) -> Column:
     """Categories are text, even if they look like numbers."""
     return Column.of_text(column.texts(), declared=True) if column.task == "classification" else column
-
-
-def _chosen(paths: Sequence[str], source: str, request: Request) -> str:
-    if request.transpose:
-        raise DfsError(f"{source} is AnnData, whose rows are always samples. Leave out --transpose.")
-    key = (request.key or request.matrix or "X").strip("/")
-    for path in (key, f"layers/{key}", f"{key}/X", f"obsm/{key}"):
-        if path in paths:
-            return path
-    if request.matrix and not request.key:
-        raise other_matrix(source, paths, request.matrix)
-    raise DfsError(f"{source} has no matrix {key!r}; it has {some_of(paths, 10) or 'none'}. Name one with --key.")
 
 
 def _table(values: Source, names: np.ndarray, path: str, paths: Sequence[str], source: str) -> RawTable:

@@ -28,8 +28,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def read_arff(file: TextFile, request: Request) -> RawTable:
-    if request.transpose:
-        raise DfsError(f"{file.source} is ARFF, whose rows are always samples. Leave out --transpose.")
+    request.refuse_transpose(file.source, "ARFF")
     reader = _Reader(file)
     for column in reader.layout.left_out.keys() & set(matching(request.with_roles, reader.layout.names)):
         del reader.layout.left_out[column]  # Dates, which can order the rows.

@@ -214,8 +214,9 @@ def read_zarr(location: Location, request: Request) -> RawTable:
 
 def read_contents(contents: Contents, source: str, request: Request) -> RawTable:
     """Read a store's contents, or a table that is already open."""
-    if request.transpose:
-        raise DfsError(f"{source} is a store, whose rows are always samples. Leave out --transpose.")
+    request.refuse_transpose(source, "a store")
+    if contents.matrix and (request.key or request.matrix):
+        request.matrix_among([contents.matrix], source)  # which refuses if another is wanted
     schema, width = contents.schema, contents.X.shape[1]
     ends = None if schema.names is None else (schema.names[0], schema.names[-1])
     is_svmlight = contents.X.n_stored is not None and ends in (("0", str(width - 1)), ("1", str(width)))

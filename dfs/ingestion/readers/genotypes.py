@@ -30,7 +30,7 @@ Companion = Callable[[str], str | None]  # from the name of a file in the same f
 
 def read_bed(path: str, source: str, request: Request, companion: Companion) -> RawTable:
     """Read a .bed file with the .fam and .bim beside it."""
-    _refuse_transpose(source, request)
+    request.refuse_transpose(source, "a file of genotypes")
     file, stem = PinnedFile.of(path), os.path.splitext(os.path.basename(source))[0]
     with open(path, "rb") as opened:
         if opened.read(3) != BED_HEADER:
@@ -94,7 +94,7 @@ def read_vcf_zarr(root: Node, source: str, request: Request) -> RawTable:
     from dfs.store.calls import MISSING_CALL, CallsSource
     from dfs.store.chunks import checked
 
-    _refuse_transpose(source, request)
+    request.refuse_transpose(source, "a file of genotypes")
     calls = checked(root["call_genotype"])
     if calls.ndim != 3 or calls.dtype.kind != "i":
         raise DfsError(f"call_genotype of {source} is not variants x samples x ploidy integers. Convert it again.")
@@ -122,8 +122,3 @@ def _variant_names(root: Node, n_variants: int) -> np.ndarray:
         alleles = texts("variant_allele")[is_unnamed, :2].T
         names[is_unnamed] = _by_place(contigs, load(root["variant_position"])[is_unnamed], *alleles)
     return names
-
-
-def _refuse_transpose(source: str, request: Request) -> None:
-    if request.transpose:
-        raise DfsError(f"{source} holds genotypes, whose variants are always the features. Leave out --transpose.")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column
 from dfs.ingestion.raw_table import RawTable, Spool
@@ -15,8 +14,7 @@ from dfs.ingestion.text_file import Line, TextFile, blocks_of
 
 def read_svmlight(file: TextFile, request: Request) -> RawTable:
     """Features are named by their index in the file, which counts from 1 unless an index 0 occurs."""
-    if request.transpose:
-        raise DfsError(f"{file.source} is svmlight, whose rows are always samples. Leave out --transpose.")
+    request.refuse_transpose(file.source, "svmlight")
     spool, labels, queries, first, width = Spool(request), [], [], 1, 0
     for block in blocks_of(line for line in file.lines() if not line[1].lstrip().startswith("#")):
         X, y, query = _parse(block, file)
@@ -33,8 +31,10 @@ def read_svmlight(file: TextFile, request: Request) -> RawTable:
         defaults={"y": ["label"]},
         absent_is_zero=True,
     )
-    if sum(map(len, queries)) == table.n_rows:
+    if (n_queries := sum(map(len, queries))) == table.n_rows:
         table.vectors["qid"], table.defaults["groups"] = Column.of(np.concatenate(queries)), ["qid"]
+    elif n_queries:
+        table.notes.append(f"Only {n_queries:,} rows of {file.source} have a qid, so it is not taken for the groups")
     return table
 
 

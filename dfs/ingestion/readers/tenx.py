@@ -24,6 +24,7 @@ from dfs.ingestion.readers.annotated import Node, checked_lengths, load, made_un
 from dfs.ingestion.readers.arrays import read_array
 from dfs.ingestion.readers.genotypes import Companion
 from dfs.ingestion.request import Request
+from dfs.ingestion.text_file import TextFile
 from dfs.numerics.geometry import Shape, batches
 from dfs.store.locations import Location, through_codec
 
@@ -82,10 +83,7 @@ def read_mtx(path: str, source: str, request: Request, companion: Companion) -> 
 def _listed(companion: Companion, stem: str) -> list[list[str]]:
     for name in (f"{stem}.tsv", f"{stem}.tsv.gz"):
         if (path := companion(name)) is not None:
-            with open(path, "rb") as file:
-                return [
-                    line.split("\t") for line in through_codec(file, name, "rb").read().decode().splitlines() if line
-                ]
+            return [line.split("\t") for _, line in TextFile(path, name).lines()]
     return []
 
 
