@@ -82,7 +82,8 @@ def correlations(Z):
 
 
 @pytest.mark.parametrize("n_revised", [0, 4, 99])
-def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised):
+@pytest.mark.parametrize("width", [1, 2])
+def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, width):
     monkeypatch.setattr(stepwise, "_STEPS", 6)
     rng = np.random.default_rng(1)
     Z = rng.standard_normal((50, 12)) + rng.standard_normal((50, 1))
@@ -92,19 +93,25 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised):
     def explained(S):
         return np.vdot(cross[S], np.linalg.solve(gram[np.ix_(S, S)] + np.diag(ridge[S]), cross[S])) if S else 0
 
-    def merit(j, S):
-        others = [i for i in S if i != j]
-        return weight[j] * (explained([*others, j]) - explained(others)) + bonus[j]
+    def merit(feature, S):
+        others = [i for i in S if i not in feature]
+        if len(others) == len(S):
+            gains = [explained([*S, j]) - explained(S) for j in feature]
+        else:
+            gains = [explained(S) - explained([i for i in S if i != j]) for j in feature]
+        return weight[feature] @ gains + bonus[feature].sum()
 
-    chosen, removed = [], []
-    for _ in range(6):
-        chosen.append(max(set(range(12)) - set(chosen), key=lambda j: merit(j, chosen)))
-    chosen, later = chosen[:n_revised], chosen[n_revised:]
+    features, chosen, removed = np.arange(12).reshape(width, -1).T.tolist(), [], []
+    for _ in range(6 // width):
+        held = np.ravel(chosen).tolist()
+        chosen.append(max((each for each in features if each not in chosen), key=lambda each: merit(each, held)))
+    chosen, later = chosen[: n_revised // width], chosen[n_revised // width :]
     while chosen:
-        removed.append(min(chosen, key=lambda j: merit(j, chosen)))
+        removed.append(min(chosen, key=lambda each: merit(each, np.ravel(chosen).tolist())))
         chosen.remove(removed[-1])
-    order = stepwise.stepwise_order(correlations(Z), cross, ridge, weight, bonus, n_revised)
-    assert order[:6].tolist() == removed[::-1] + later
+    merits = stepwise.Merits(weight, bonus, np.arange(12) % (12 // width))
+    order = stepwise.stepwise_order(correlations(Z), cross, ridge, merits, n_revised)
+    assert order[:6].reshape(-1, width).tolist() == removed[::-1] + later
     assert sorted(order) == list(range(12))
 
 

@@ -5,6 +5,9 @@ set gains nothing by overfitting. A set that an F test cannot tell from noise ge
 a cross-fitted prediction of noise would correlate with them, negatively.
 """
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +19,11 @@ N_FOLDS = 10
 MOST_COLUMNS = 8  # in a summary
 LEAST_EVIDENCE = np.log(100)  # minus the logarithm of a p-value
 _RIDGES = np.geomspace(1e-4, 1e3, 29)  # as multiples of the mean eigenvalue
-N_BINS = 12  # of a number that is crossed with a category
-_CLIP = 5.0  # standard deviations
+CLIP = 5.0  # standard deviations
 
 
-class Response(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Response:
     """What summaries predict. Rows of the bases are scaled by ``root``, the square roots of their weights."""
 
     root: np.ndarray
@@ -28,19 +31,65 @@ class Response(NamedTuple):
     targets: np.ndarray  # and of what they leave of the targets
     folds: np.ndarray
 
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.square(self.root)
+
+    @cached_property
+    def kurtosis(self) -> float:
+        """The targets' excess over that of normal ones."""
+        n_rows, n_targets = self.targets.shape
+        return float(n_rows * np.square(np.square(self.targets).sum(axis=1)).sum() / n_targets - n_targets - 2)
+
+    @cached_property
     def centred_in_folds(self) -> np.ndarray:
-        """Return the targets without each fold's mean, which the other folds' means would give away."""
-        return _without_means(self, self.folds)
+        """The targets without each fold's mean, which the other folds' means would give away."""
+        return self.without_means(self.folds)
+
+    def take(self, rows: slice) -> "Response":
+        return Response(self.root[rows], self.given[rows], self.targets[rows], self.folds[rows])
+
+    def sums(self, codes: np.ndarray, n_codes: int, values: np.ndarray) -> np.ndarray:
+        """Return the products of each code's indicator, scaled by ``root``, with the columns of ``values``."""
+        return np.array([np.bincount(codes, self.root * column, n_codes) for column in values.T]).T
+
+    def without_means(self, codes: np.ndarray) -> np.ndarray:
+        """Return the targets less their mean among the rows of each code."""
+        sizes = np.bincount(codes, self.weights)
+        means = self.sums(codes, len(sizes), self.targets) / np.maximum(sizes, 1e-300)[:, None]
+        return self.targets - self.root[:, None] * means.take(codes, axis=0)
+
+    def adjusted(self, X: np.ndarray) -> np.ndarray:
+        """Return what the given columns leave of some others, with rows scaled by ``root``."""
+        Z = X * self.root[:, None]
+        Z -= self.given @ (self.given.T @ Z)
+        return Z
+
+
+class Cut(NamedTuple):
+    """How a column falls into classes: a category's levels, or a number's bins. Missing values make the last."""
+
+    n_codes: int
+    edges: np.ndarray | None = None  # of the bins
+
+    def codes(self, column: np.ndarray) -> np.ndarray:
+        if self.edges is None:
+            return np.fmin(column, self.n_codes - 1).astype(np.intp)
+        below = (column <= self.edges[:, None]).sum(axis=0, dtype=np.uint8)
+        return np.where(np.isnan(column), np.intp(self.n_codes - 1), below)
 
 
 class LevelSummary(NamedTuple):
-    """A value for each level of a category, and last for a missing one."""
+    """A value for each level of a category, or for each cell of several columns' classes."""
 
     evidence: float
-    values: np.ndarray  # (folds, levels + 1, width)
+    values: np.ndarray  # (folds, cells, width)
+    cuts: tuple[Cut, ...]
 
     def apply(self, X: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        return self.values[folds % len(self.values), _codes(X[:, 0], self.values.shape[1] - 1)]
+        n_folds, n_cells, width = self.values.shape
+        cells = _cells(X, self.cuts)
+        return self.values.reshape(-1, width).take(cells if n_folds == 1 else folds * n_cells + cells, axis=0)
 
 
 class LinearSummary(NamedTuple):
@@ -62,107 +111,54 @@ class LinearSummary(NamedTuple):
         return summary
 
 
-class CrossedSummary(NamedTuple):
-    """A value for each cell of a feature's levels or bins, by a category's levels."""
-
-    evidence: float
-    values: np.ndarray  # (folds, cells + 1, width)
-    edges: tuple[np.ndarray, np.ndarray]
-
-    def apply(self, X: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        return self.values[folds % len(self.values), _cells(X, self.edges)]
+Summary = LevelSummary | LinearSummary
 
 
-Summary = LevelSummary | LinearSummary | CrossedSummary
+def _cells(X: np.ndarray, cuts: tuple[Cut, ...]) -> np.ndarray:
+    cells = cuts[0].codes(X[:, 0])
+    for cut, column in zip(cuts[1:], X.T[1:], strict=True):
+        cells = cells * cut.n_codes + cut.codes(column)
+    return cells
 
 
-def _codes(column: np.ndarray, n_levels: int) -> np.ndarray:
-    return np.where(np.isnan(column), n_levels, column).astype(np.intp)
-
-
-def _sums(codes: np.ndarray, n_codes: int, root: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Return the products of each code's indicator, scaled by ``root``, with the columns of ``values``."""
-    return np.column_stack([np.bincount(codes, root * column, n_codes) for column in values.T])
-
-
-def _without_means(response: Response, codes: np.ndarray) -> np.ndarray:
-    """Return the targets less their mean among the rows of each code."""
-    root, targets, sizes = response.root, response.targets, np.bincount(codes, np.square(response.root))
-    means = _sums(codes, len(sizes), root, targets) / np.maximum(sizes, 1e-300)[:, None]
-    return targets - root[:, None] * means[codes]
-
-
-def summarise_levels(X: np.ndarray, n_levels: int, response: Response) -> list[Summary]:
-    """Return the summary of one column of codes. Missing counts as one more level."""
-    root, given, targets, folds = response
-    codes = _codes(X[:, 0], n_levels)
-    sizes = np.bincount(codes, root**2, n_levels + 1)
-    present, inverse = sizes > 0, 1 / np.where(sizes > 0, sizes, np.inf)
-    sums, overlap = (_sums(codes, len(sizes), root, values) for values in (targets, given))
-
-    # What the levels explain beyond the given columns, by Woodbury's identity.
-    spectrum, directions = np.linalg.eigh(np.eye(given.shape[1]) - overlap.T * inverse @ overlap)
-    apart = spectrum > 1e-9
-    shared = directions[:, apart].T @ (overlap.T * inverse @ sums)
-    explained = inverse @ np.square(sums).sum(axis=1) + np.square(shared).sum(axis=1) @ (1 / spectrum[apart])
-    found = evidence(explained, int(present.sum() - (~apart).sum()), root**2 * inverse[codes], response)
-
+def summarise_levels(X: np.ndarray, cuts: tuple[Cut, ...], response: Response) -> list[Summary]:
+    """Return the summary of the cells into which some columns are cut."""
+    codes, n_codes = _cells(X, cuts), math.prod(cut.n_codes for cut in cuts)
+    sizes, sums = np.bincount(codes, response.weights, n_codes), response.sums(codes, n_codes, response.targets)
+    present, found = sizes > 0, _evidence_of_levels(codes, sizes, sums, response)
     if found < LEAST_EVIDENCE or present.sum() <= 2:
         # Levels in order of first appearance: their names cannot matter, and two of them lose nothing.
-        first = np.full(n_levels + 1, len(codes))
+        first = np.full(n_codes, len(codes))
         np.minimum.at(first, codes, np.arange(len(codes)))
-        blind = np.random.default_rng(0).random(n_levels + 1)[np.argsort(np.argsort(first))]
-        return [LevelSummary(found, blind[None, :, None])]
-    ridge = _likeliest_ridge(sizes[present], np.square(sums[present]).sum(axis=1) / sizes[present], targets.shape)
+        blind = np.random.default_rng(0).random(n_codes)[np.argsort(np.argsort(first))]
+        return [LevelSummary(found, blind[None, :, None], cuts)]
+    explained = np.square(sums[present]).sum(axis=1) / sizes[present]
+    ridge = _likeliest_ridge(sizes[present], explained, response.targets.shape)
     axes = _leading_axes(sums / np.sqrt(sizes + ridge)[:, None], int(present.sum()) - 1)
-    cells, shape = folds * len(sizes) + codes, (N_FOLDS, len(sizes), -1)
-    own_sums = _sums(cells, N_FOLDS * len(sizes), root, response.centred_in_folds() @ axes).reshape(shape)
-    own_sizes = np.bincount(cells, root**2, N_FOLDS * len(sizes)).reshape(shape)
+    cells, shape = response.folds * n_codes + codes, (N_FOLDS, n_codes, -1)
+    own_sums = response.sums(cells, N_FOLDS * n_codes, response.centred_in_folds.dot(axes)).reshape(shape)
+    own_sizes = np.bincount(cells, response.weights, N_FOLDS * n_codes).reshape(shape)
     values = (own_sums.sum(axis=0) - own_sums) / (sizes[:, None] - own_sizes + ridge)
-    return [LevelSummary(found, values.astype(np.float32))]
+    return [LevelSummary(found, values.astype(np.float32, order="C"), cuts)]
 
 
-def summarise_crossing(X: np.ndarray, is_category: bool, least: float, response: Response) -> list[Summary]:
-    """Return what the first column says within the levels of the second, if its evidence is at ``least`` that."""
-    own, leader = (column[~np.isnan(column)] for column in X.T)
-    if not (own.size and leader.size):
-        return []
-    shares = np.arange(1, N_BINS) / N_BINS
-    own_edges = np.arange(own.max()) if is_category else np.unique(np.quantile(own, shares, method="lower"))
-    edges = own_edges, np.arange(leader.max())
-    within = response._replace(targets=_without_means(response, _bins(X[:, 1], edges[1])))
-    if not (energy := np.square(within.targets).sum()):
-        return []
-    within = within._replace(targets=within.targets * np.sqrt(within.targets.shape[1] / energy))
-    n_cells = (len(edges[0]) + 2) * (len(edges[1]) + 2)
-    (summary,) = summarise_levels(_cells(X, edges)[:, None], n_cells, within)
-    return [CrossedSummary(summary.evidence, summary.values, edges)] if summary.evidence > least else []
-
-
-def _bins(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(column), len(edges) + 1, np.searchsorted(edges, column))
-
-
-def _cells(X: np.ndarray, edges: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    return _bins(X[:, 0], edges[0]) * (len(edges[1]) + 2) + _bins(X[:, 1], edges[1])
-
-
-def unexplained(X: np.ndarray, response: Response) -> Response:
-    """Return the response with what a linear fit on all these columns leaves of its targets."""
-    root, given, targets, folds = response
-    scores, _, variances = _components(_adjusted(Scaling.of(X)._replace(bound=_CLIP).apply(X), response))
-    left = targets - scores @ (scores.T @ targets / (variances + 1)[:, None])
-    return Response(root, given[:, :1], left, folds)
-
-
-def _adjusted(Z: np.ndarray, response: Response) -> np.ndarray:
-    Z = Z * response.root[:, None]
-    return Z - response.given @ (response.given.T @ Z)
+def _evidence_of_levels(codes: np.ndarray, sizes: np.ndarray, sums: np.ndarray, response: Response) -> float:
+    """Return the evidence of what the levels explain beyond the given columns, by Woodbury's identity."""
+    inverse = 1 / np.where(sizes > 0, sizes, np.inf)
+    explained, n_directions = inverse @ np.square(sums).sum(axis=1), np.count_nonzero(sizes) - 1
+    if (others := response.given[:, 1:]).size:  # the levels span the constant
+        overlap = response.sums(codes, len(sizes), others)
+        spectrum, directions = np.linalg.eigh(np.eye(others.shape[1]) - overlap.T * inverse @ overlap)
+        apart = spectrum > 1e-9
+        shared = directions[:, apart].T @ (overlap.T * inverse @ sums)
+        explained += np.square(shared).sum(axis=1) @ (1 / spectrum[apart])
+        n_directions -= np.count_nonzero(~apart)
+    return evidence(explained, int(n_directions), response.weights * inverse.take(codes), response)
 
 
 def summarise_columns(X: np.ndarray, response: Response) -> list[Summary]:
     """Return the summary of some columns, and a second one if their distances from the mean tell something too."""
-    scaling = Scaling.of(X)._replace(bound=_CLIP)
+    scaling = Scaling.of(X)._replace(bound=CLIP)
     Z = scaling.apply(X)
     linear = LinearSummary(*_regress(Z, response), scaling, None)
     offset = np.abs(Z, out=Z).mean(axis=0)
@@ -173,8 +169,8 @@ def summarise_columns(X: np.ndarray, response: Response) -> list[Summary]:
 
 def _regress(Z: np.ndarray, response: Response) -> tuple[float, np.ndarray]:
     """Return the evidence of some columns, and each fold's coefficients for them."""
-    _, given, targets, folds = response
-    scores, loadings, variances = _components(_adjusted(Z, response))
+    given, targets, folds = response.given, response.targets, response.folds
+    scores, loadings, variances = _components(response.adjusted(Z))
     if not len(variances):
         return 0.0, np.zeros((1, Z.shape[1], 1))
     sums = scores.T @ targets
@@ -185,7 +181,7 @@ def _regress(Z: np.ndarray, response: Response) -> tuple[float, np.ndarray]:
     if found < LEAST_EVIDENCE or len(variances) == 1:
         return found, loadings[None, :, :1]
     ridge = _likeliest_ridge(variances, explained, targets.shape)
-    predicted = response.centred_in_folds() @ _leading_axes(sums / np.sqrt(variances + ridge)[:, None], len(variances))
+    predicted = response.centred_in_folds @ _leading_axes(sums / np.sqrt(variances + ridge)[:, None], len(variances))
     coefficients = []
     for fold in range(N_FOLDS):
         held, total = scores[folds == fold], scores.T @ predicted
@@ -206,12 +202,9 @@ def _components(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _likeliest_ridge(variances: np.ndarray, explained: np.ndarray, shape: tuple[int, ...]) -> float:
     """Return the ridge of the highest marginal likelihood, given what each orthogonal direction explains."""
     (n_rows, n_targets), ridges = shape, _RIDGES * variances.mean()
-    losses = [
-        n_rows * np.log(max(n_targets - explained @ (variances / (variances + ridge)), 1e-12))
-        + np.log1p(variances / ridge).sum()
-        for ridge in ridges
-    ]
-    return float(ridges[np.argmin(losses)])
+    shares = variances / ridges[:, None]
+    left = np.maximum(n_targets - shares / (1 + shares) @ explained, 1e-12)
+    return float(ridges[np.argmin(n_rows * np.log(left) + np.log1p(shares).sum(axis=1))])
 
 
 def _leading_axes(fit: np.ndarray, rank: int) -> np.ndarray:
@@ -226,17 +219,16 @@ def evidence(explained: float, n_directions: int, leverage: np.ndarray, response
     its distribution says. Both degrees of freedom shrink to allow for that (Box and Watson 1962).
     """
     n_rows, n_targets = len(leverage), response.targets.shape[1]
-    n_free = np.square(response.root).sum() - response.given.shape[1]
+    n_free = response.weights.sum() - response.given.shape[1]
     if not 0 < n_directions < n_free:
         return 0.0
-    kurtosis = n_rows * np.square(np.square(response.targets).sum(axis=1)).sum() / n_targets - n_targets - 2
     unevenness = n_rows * leverage.var() / (2 * n_directions * (1 - n_directions / n_free))
-    weight = n_targets / (1 + max(0.0, kurtosis * unevenness))
+    weight = n_targets / (1 + max(0.0, response.kurtosis * unevenness))
     share = float(np.clip(explained / n_targets, 1e-300, 1 - 1e-15))
     return float(beta_evidence(np.array(share), weight * n_directions / 2, weight * (n_free - n_directions) / 2))
 
 
-def beta_evidence(share: np.ndarray, a: float, b: float) -> np.ndarray:
+def beta_evidence(share: np.ndarray, a: float | np.ndarray, b: float | np.ndarray) -> np.ndarray:
     """Return minus the log of a beta distribution's upper tail, also where the tail itself would underflow."""
     tail = special.betaincc(a, b, share)
     with np.errstate(divide="ignore"):

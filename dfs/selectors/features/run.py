@@ -20,15 +20,14 @@ from dfs.numerics.geometry import SLAB, STRIP, pick, positions_by_label, spans
 from dfs.numerics.relevance import target_basis
 from dfs.numerics.sampling import sample_rows
 from dfs.selectors.bases import fitted_rows
-from dfs.selectors.features import kernel
-from dfs.selectors.features.kernel import Response, Summary
+from dfs.selectors.features import crossings, kernel
+from dfs.selectors.features.kernel import Cut, Response, Summary
 from dfs.selectors.features.sources import Beside, Gaps
 from dfs.selectors.job import FEWEST_MISSING, Job
 
 _CHANCE_OF_ANY = 0.05  # that noise adds a column for gaps, or for a crossing
 _N_LEADERS = 2  # the categories that other features are crossed with
 _MOST_CROSSED = 512  # columns of a table
-_MOST_CELLS, _ROWS_PER_CELL = 2**13, 5  # of one crossing; fewer rows could show only a huge effect
 _COVARIATE_RIDGE = 0.1  # keeps the fit finite for a batch without events
 _VALUES_PER_TASK = 2**20  # unless one feature has more
 _MOST_FITTED_VALUES = 2**23  # of one feature; a taller one is fitted on a sample of rows
@@ -66,7 +65,7 @@ def with_plain_columns(job: Job, together: Sequence[np.ndarray], sees_missing: b
     if sees_missing:
         job = _with_gaps(job, np.setdiff1d(used[job.table.missing[used] >= FEWEST_MISSING], categories))
     if categories.size:
-        summarise = [partial(kernel.summarise_levels, n_levels=len(levels[j])) for j in categories.tolist()]
+        summarise = [partial(kernel.summarise_levels, cuts=(Cut(len(levels[j]) + 1),)) for j in categories.tolist()]
         job = _summarised(job, list(map(_Feature, categories[:, None], summarise)), "categories")
     if sets := _columns_of(job, together):
         job = _summarised(job, [_Feature(columns, kernel.summarise_columns) for columns in sets], "groups")
@@ -112,47 +111,46 @@ def _summarised(job: Job, features: list[_Feature], name: str) -> Job:
     return replace(job, columns=np.setdiff1d(job.columns, members), included=np.setdiff1d(job.included, members))
 
 
-def score_with_crossings(job: Job, score: Callable[[Job], np.ndarray]) -> np.ndarray:
-    """Score the job's columns, crediting each feature with any effect that differs between a category's levels.
-
-    A summary keeps only what a category says alone, so a method could not see that effect.
-    """
-    crossed = _with_crossings(job)
-    scores, n_columns = score(crossed), len(job.columns)
-    if crossed is job:
-        return scores
-    credit = np.full(job.n_features, -np.inf)
-    np.maximum.at(credit, crossed.features(crossed.columns[n_columns:]), scores[n_columns:])
-    return np.maximum(scores[:n_columns], credit[job.features(job.columns)])
-
-
-def _with_crossings(job: Job) -> Job:
-    if job.evidence is None or len(job.columns) > _MOST_CROSSED:
-        return job
-    levels, columns = job.data.schema.levels, job.with_included
-    telling = columns[job.evidence[columns] > kernel.LEAST_EVIDENCE]
-    by_evidence = dict.fromkeys(job.features(telling[np.argsort(-job.evidence[telling], kind="stable")]).tolist())
-    most_cells = min(_MOST_CELLS, job.table.shape[0] // _ROWS_PER_CELL)
-    strongest = [j for j in by_evidence if j in levels][:_N_LEADERS]
-    leaders = [j for j in strongest if len(levels[j]) * kernel.N_BINS <= most_cells]
+def with_crossings(job: Job) -> Job:
+    """Return the job with a further column for the features whose effect differs between a category's levels."""
+    leaders = _leading_categories(job)
     if not leaders:
         return job
+    executor, source, columns = job.executor, job.table.source, job.with_included
     sample, folds = _sample_and_folds(job, len(columns))
-    piece = tall_piece(job.executor, job.table.source, sample, columns)
-    (response,) = job.executor.map("fit all columns", _unexplained, [(piece, _response(job, sample, folds))])
-    others = np.unique(job.features(job.columns)).tolist()
-    least = np.log(len(others) * len(leaders) / _CHANCE_OF_ANY)
-    features = [
-        _Feature(np.array([j, leader]), partial(kernel.summarise_crossing, is_category=j in levels, least=least))
-        for leader in leaders
-        for j in others
-        if j != leader and len(levels.get(j, ())) * len(levels[leader]) <= most_cells
-    ]
+    crossed = np.union1d(job.features(job.columns), leaders)
+    n_levels = {j: len(levels) for j, levels in job.data.schema.levels.items()}
+    tried = tall_piece(executor, source, sample[crossings.trial_rows(len(sample))], crossed)
+    choose = partial(
+        crossings.best_crossings, columns=crossed, n_levels=n_levels, leaders=leaders, n_cells=_most_cells(job)
+    )
+    task = (tall_piece(executor, source, sample, columns), tried, _response(job, sample, folds), choose)
+    ((response, best),) = executor.map("try crossings", _try_crossings, [task])
+    summarise = partial(crossings.summarise_crossing, least=np.log(len(crossed) * len(leaders) / _CHANCE_OF_ANY))
+    features = [_Feature(crossing.columns, partial(summarise, cuts=crossing.cuts)) for crossing in best]
     return _with_summaries(job, features, response, sample, folds, "crossings") if features else job
 
 
-def _unexplained(piece: Piece, response: Response) -> Response:
-    return kernel.unexplained(piece.load(), response)
+def _most_cells(job: Job) -> int:
+    return crossings.most_cells(job.table.shape[0])
+
+
+def _leading_categories(job: Job) -> list[int]:
+    """Return the strongest categories, where the table has rows enough to cross them."""
+    if job.evidence is None or len(job.columns) > _MOST_CROSSED:
+        return []
+    levels, columns = job.data.schema.levels, job.with_included
+    telling = columns[job.evidence[columns] > kernel.LEAST_EVIDENCE]
+    by_evidence = dict.fromkeys(job.features(telling[np.argsort(-job.evidence[telling], kind="stable")]).tolist())
+    strongest = [j for j in by_evidence if j in levels][:_N_LEADERS]
+    return [j for j in strongest if len(levels[j]) * crossings.N_BINS <= _most_cells(job)]
+
+
+def _try_crossings(
+    fitted: Piece, tried: Piece, response: Response, choose: Callable[..., list[crossings.Crossing]]
+) -> tuple[Response, list[crossings.Crossing]]:
+    left = crossings.unexplained(fitted.load(), response)
+    return left, choose(tried.load(), response=left.take(crossings.trial_rows(len(left.root))))
 
 
 def _with_summaries(

@@ -13,7 +13,7 @@ from dfs.engine.placement import workers_for
 from dfs.engine.table import Table
 from dfs.parameters import Columns, Folder, RandomState, Scheduler, Size, Together
 from dfs.selectors.base import WeightedSelector
-from dfs.selectors.features.run import score_with_crossings
+from dfs.selectors.features.run import with_crossings
 from dfs.selectors.job import Job, Ranking, Wishes, scores_from_order
 from dfs.selectors.random_cca.first_round import measure_for_screening
 from dfs.selectors.random_cca.plan import Plan, make_plan
@@ -135,7 +135,6 @@ class RandomCCASelector(WeightedSelector):
         return self._plan(executor, data, data.source.shape[1]).stages
 
     def _rank(self, job: Job) -> Ranking:
-        return Ranking(score_with_crossings(job, self._scores))
-
-    def _scores(self, job: Job) -> np.ndarray:
-        return scores_from_order(rank_columns(job, self._plan(job.executor, job.data, len(job.columns))))
+        crossed = with_crossings(job)
+        order = rank_columns(crossed, self._plan(job.executor, crossed.data, len(crossed.columns)))
+        return Ranking(scores_from_order(order[order < len(job.columns)]))

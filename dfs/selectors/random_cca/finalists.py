@@ -37,17 +37,22 @@ def order_finalists(
     plan: planning.Plan,
     finalists: Handle,
     shape: Shape,
+    features: np.ndarray,
     carried: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return the columns of the held `Finalists` of a table of that ``shape``, best first."""
+    """Return the columns of the held `Finalists` of a table of that ``shape``, best first.
+
+    ``features`` numbers the feature that each belongs to. A feature's columns are ranked side by side.
+    """
     n_rows, n_columns = shape
     survey = next(executor.map("survey the sample", _survey, [(finalists, n_columns)]))
     counts = Counts(n_rows, survey.n_rows * max(1, n_rows / planning.SAMPLE_ROWS), n_columns)
 
     rounds = Elimination(carried)
     _refine(executor.map, finalists, survey, rounds, rng, plan.refining)
-    return next(executor.map("order the leaders", _finish, [(finalists, survey, rounds, rng, plan.closing, counts)]))
+    task = (finalists, survey, rounds, rng, plan.closing, counts, features)
+    return next(executor.map("order the leaders", _finish, [task]))
 
 
 def _survey(finalists: Finalists, n_columns: int) -> Survey:
@@ -95,15 +100,18 @@ def _finish(
     rng: np.random.Generator,
     steps: list[planning.Refining],
     counts: Counts,
+    features: np.ndarray,
 ) -> np.ndarray:
     rounds, rng = deepcopy((rounds, rng))  # a task that is run again must find its arguments as they were
     _refine(lambda _, function, tasks: starmap(function, tasks), finalists, survey, rounds, rng, steps)
     drawn = rng.permutation(survey.n_rows)[: _MOST_BANDS * planning.TILE_ROWS]
     bands = np.array_split(drawn, -(-len(drawn) // planning.TILE_ROWS))
-    return _linear_steps(finalists, np.concatenate(rounds.dropped), bands, counts)
+    return _linear_steps(finalists, np.concatenate(rounds.dropped), bands, counts, features)
 
 
-def _linear_steps(finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], counts: Counts) -> np.ndarray:
+def _linear_steps(
+    finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], counts: Counts, features: np.ndarray
+) -> np.ndarray:
     n_behind = models.rows_behind(finalists.Z, finalists.rows.w, counts.rows)
     sparse = models.fit_sparse(finalists, models.support(n_behind, counts.rows, 0), counts)
     noise, reliance = verdict = models.weigh(sparse, models.fit_dense(finalists, counts))
@@ -116,7 +124,8 @@ def _linear_steps(finalists: Finalists, by_kernels: np.ndarray, bands: list[np.n
         weight = support * _prior(by_kernels) ** (reliance * smooth.unsettled / (1 + noise))
     bonus = support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands)
     ridges = models.step_ridges(len(cross), sparse, verdict, counts)
-    order = stepwise.stepwise_order(finalists.gram, cross, ridges, weight, bonus, 2 * len(sparse.columns))
+    merits = stepwise.Merits(weight, bonus, features)
+    order = stepwise.stepwise_order(finalists.gram, cross, ridges, merits, 2 * len(sparse.columns))
     return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)
 
 

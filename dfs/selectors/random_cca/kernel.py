@@ -1,9 +1,11 @@
 """Saliency of columns under kernel CCA, on one tile at a time. docs/method.md derives it.
 
 Z holds standardised columns, Q the targets, F the columns that are forced in, and w the rows' weights, of mean 1.
+A kernel's matrix is its lower triangle, with next to 0 above the diagonal.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -71,42 +73,53 @@ def _centred(Q: np.ndarray, w: np.ndarray) -> np.ndarray:
     return Q - w @ Q / w.sum()
 
 
+@lru_cache(4)
+def _hidden_above(n: int, dtype: np.dtype) -> np.ndarray:
+    return np.where(np.tri(n, dtype=bool), 0, -np.inf).astype(dtype)
+
+
+def _distance_scale(lengths: np.ndarray, w: np.ndarray) -> float:
+    """Return ``2 / mean(D2)``, given the rows' squared lengths."""
+    return 1 / max(float(w @ lengths / w.sum()), 1e-12)
+
+
 def _exponents(Z: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, float]:
     """Return ``-D2 / mean(D2)``, and ``2 / mean(D2)``."""
-    S = Z @ Z.T
-    scale = 1 / max(float(w @ S.diagonal() / w.sum()), 1e-12)
-    S *= scale
-    half = S.diagonal() / 2
-    S -= half
+    lengths = np.einsum("ij,ij->i", Z, Z)
+    scale = _distance_scale(lengths, w)
+    half = lengths * (scale / 2)
+    S = _hidden_above(len(Z), Z.dtype) - half
     S -= half[:, None]
-    return S, scale
+    return blas.add_products(S, Z, of_rows=True, scale=scale), scale
 
 
-def _gaussian(S: np.ndarray, sharpness: float) -> np.ndarray:
-    K = S * np.float32(sharpness)
+def _gaussian(S: np.ndarray, sharpness: float, out: np.ndarray) -> np.ndarray:
+    K = np.multiply(S, sharpness, out=out)
     return np.exp(np.clip(K, -20, 0, out=K), out=K)  # the floor keeps slow denormal numbers out
 
 
-def _factor(K: np.ndarray, ridge: float, w: np.ndarray) -> np.ndarray:
-    return blas.cholesky(K.copy(), np.clip(ridge / w, 0.01, 1e6))
+def _ridges(ridge: float, w: np.ndarray) -> np.ndarray:
+    return np.clip(ridge / w, 0.01, 1e6)
 
 
 def tile_saliency(Z: np.ndarray, rows: Rows, kernels: Sequence[Kernel]) -> Saliency:
     """Return the saliency of one tile's columns."""
     (n, m), w = Z.shape, rows.w
-    Q = _centred(rows.Q, w)
+    Q, ones = _centred(rows.Q, w), np.ones(n, Z.dtype)
     energy = float(w @ np.square(Q).sum(axis=1))
     S, scale = _exponents(np.hstack([Z, rows.F]) if rows.F.shape[1] else Z, w)
-    L, duals = np.zeros_like(S), []
+    (L, K, work), duals = np.empty((3, n, n), S.dtype), []  # fresh arrays would cost more than the arithmetic
+    L[...] = 0
     for sharpness, ridge, share in kernels:
-        K = _gaussian(S, sharpness)
-        A = blas.cholesky_solve(_factor(K, ridge, w), Q)
+        work[...] = _gaussian(S, sharpness, out=K)
+        A = blas.cholesky_solve(blas.cholesky(work, _ridges(ridge, w)), Q)
         # The factor m makes tiles of different widths comparable.
         A *= (share * sharpness * scale * m * energy / max(float(np.vdot(A, Q)), 1e-30)) ** 0.5
-        duals.append(A * max(float(K.sum() - n) / max(1, n * n - n), 0) ** 0.5)
-        K *= A @ A.T if A.shape[1] > 1 else A * A.T
+        np.fill_diagonal(K, 0)  # a row's distance from itself never changes
+        duals.append(A * (2 * float((K @ ones).sum()) / max(1, n * n - n)) ** 0.5)
+        K *= np.dot(A, A.T.copy(), out=work)
         L += K
-    np.fill_diagonal(L, (L.diagonal() - L.sum(axis=1)) / 2)  # z'Lz = 2 z' tril(L) z, with half the diagonal
+    np.fill_diagonal(L, -(L @ ones + ones @ L) / 2)  # z'Lz = 2 z' tril(L) z, with half the diagonal
     linear = Z.T @ np.hstack(duals)
     return Saliency(linear, 2 * np.einsum("ij,ij->j", Z, blas.triangle_times(L, Z)) - np.square(linear).sum(axis=1))
 
@@ -137,21 +150,32 @@ def nonlinear_gain(sample: Sample, bands: list[np.ndarray], leaders: np.ndarray,
     """Return the variance that a Gaussian kernel on ``leaders`` surely explains beyond any fit on ``rivals``."""
     gains = np.empty(0)
     for band in bands:
-        rows, ours, theirs = sample.rows.take(band), sample.Z[np.ix_(band, leaders)], sample.Z[np.ix_(band, rivals)]
-        to_beat = min((_leave_one_out(theirs, rows, is_linear=kind) for kind in (True, False)), key=np.sum)
-        gains = np.append(gains, to_beat - _leave_one_out(ours, rows, is_linear=False))
+        rows = sample.rows.take(band)
+        ours, theirs = (np.hstack([sample.Z[np.ix_(band, columns)], rows.F]) for columns in (leaders, rivals))
+        to_beat = min(_left_out_of_line(theirs, rows), _left_out_of_kernel(theirs, rows), key=np.sum)
+        gains = np.append(gains, to_beat - _left_out_of_kernel(ours, rows))
         if gains.mean() <= 0:
             break
     return float(max(gains.mean() - _MARGIN * gains.std() / len(gains) ** 0.5, 0))
 
 
-def _leave_one_out(Z: np.ndarray, rows: Rows, *, is_linear: bool) -> np.ndarray:
-    """Return each row's weighted squared error under a kernel ridge fit on the other rows."""
-    Z, w = np.hstack([Z, rows.F]), rows.w
-    S, scale = _exponents(Z, w)
-    K = scale * (Z @ Z.T) if is_linear else _gaussian(S, 1)
-    root = np.tril(blas.invert_triangle(_factor(K, RIDGE, w)))
-    residuals = root.T @ (root @ _centred(rows.Q, w)) / np.square(root).sum(axis=0)[:, None]
+def _left_out_of_kernel(Z: np.ndarray, rows: Rows) -> np.ndarray:
+    """Return each row's weighted squared error under a Gaussian kernel that is fitted to the other rows."""
+    S, _ = _exponents(Z, rows.w)
+    root = blas.invert_triangle(blas.cholesky(_gaussian(S, 1, out=S), _ridges(RIDGE, rows.w)))
+    duals = root.T @ (root @ _centred(rows.Q, rows.w))
+    return _squared(duals / np.einsum("ij,ij->j", root, root)[:, None], rows.w)
+
+
+def _left_out_of_line(Z: np.ndarray, rows: Rows) -> np.ndarray:
+    """Return the same under a linear kernel."""
+    Z, Q = Z.astype(np.float64), _centred(rows.Q, rows.w)
+    weighted = Z.T * (_distance_scale(np.square(Z).sum(axis=1), rows.w) / _ridges(RIDGE, rows.w))
+    solver = np.linalg.solve(weighted @ Z + np.eye(Z.shape[1]), weighted)
+    return _squared((Q - Z @ (solver @ Q)) / (1 - np.einsum("ij,ji->i", Z, solver))[:, None], rows.w)
+
+
+def _squared(residuals: np.ndarray, w: np.ndarray) -> np.ndarray:
     return w / w.mean() * np.square(residuals).sum(axis=1)
 
 

@@ -24,7 +24,8 @@ def rank_columns(job: Job, plan: Plan) -> np.ndarray:
     else:
         screened = Screened(table, np.arange(n_columns), np.zeros(n_columns), None, np.arange(0), None)
     finalists = sum_finalists(executor, screened.table, known, screened.rule, screened.unscreened, rng)
-    order = order_finalists(executor, plan, finalists, table.shape, screened.carried, rng)
+    features = np.unique(job.features(job.columns[screened.finalists]), return_inverse=True)[1]
+    order = order_finalists(executor, plan, finalists, table.shape, features, screened.carried, rng)
     return np.concatenate([screened.finalists[order], screened.dropped])
 
 

@@ -1,7 +1,6 @@
 """Order the leading columns by stepwise linear CCA on their correlations.
 
-``gram`` is ``Z'Z / n`` and ``cross`` is ``Z'Q / n``. A column's merit is ``weight * gain + bonus``, where the gain is
-what it adds to a ridge fit.
+``gram`` is ``Z'Z / n`` and ``cross`` is ``Z'Q / n``. A column's gain is what it adds to a ridge fit.
 """
 
 from typing import NamedTuple
@@ -79,37 +78,54 @@ class GrowingFit:
         self.picks.append(j)
 
 
+class Merits(NamedTuple):
+    """What turns the columns' gains into merits: ``weight * gain + bonus``, summed over each feature's columns."""
+
+    weight: np.ndarray
+    bonus: np.ndarray
+    features: np.ndarray  # numbered from 0
+
+    def of(self, gains: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """Return for each column the merit of its feature's ``counted`` columns."""
+        return np.bincount(self.features, counted * (self.weight * gains + self.bonus))[self.features]
+
+    def whole(self, j: int) -> list[int]:
+        """Return all the columns of one column's feature."""
+        return np.flatnonzero(self.features == self.features[j]).tolist()
+
+
 def stepwise_order(
-    gram: Correlations, cross: np.ndarray, ridge: np.ndarray, weight: np.ndarray, bonus: np.ndarray, n_revised: int
+    gram: Correlations, cross: np.ndarray, ridge: np.ndarray, merits: Merits, n_revised: int
 ) -> np.ndarray:
-    """Add columns greedily, and put the others after them by their last merit.
+    """Add features greedily, and put the others after them by their last merit.
 
     The first ``n_revised`` picks are then removed one by one, which demotes those that later ones made needless.
     """
-    fit = GrowingFit(gram, cross, ridge)
-    for _ in range(fit.most_picks):
-        merit = weight * fit.gains() + bonus
-        fit.add(fit.best(merit))
+    fit, ends = GrowingFit(gram, cross, ridge), [0]
+    while len(fit.picks) < fit.most_picks:
+        merit = merits.of(fit.gains(), fit.is_free)
+        for j in merits.whole(fit.best(merit))[: fit.most_picks - len(fit.picks)]:
+            fit.add(j)
+        ends.append(len(fit.picks))
     picks, others = np.array(fit.picks), np.flatnonzero(fit.is_free)
-    if (first := picks[:n_revised]).size:
-        picks[:n_revised] = first[_backward(gram.among(first), cross[first], ridge[first], weight[first], bonus[first])]
+    if (first := picks[: next((end for end in ends if end >= n_revised), None)]).size:
+        own = Merits(*(values[first] for values in merits))
+        picks[: len(first)] = first[_backward(gram.among(first), cross[first], ridge[first], own)]
     return np.concatenate([picks, others[np.argsort(-merit[others], kind="stable")]])
 
 
-def _backward(
-    gram: np.ndarray, cross: np.ndarray, ridge: np.ndarray, weight: np.ndarray, bonus: np.ndarray
-) -> np.ndarray:
+def _backward(gram: np.ndarray, cross: np.ndarray, ridge: np.ndarray, merits: Merits) -> np.ndarray:
     """Return the columns in reverse order of removal."""
     inverse = np.linalg.inv(gram + np.diag(ridge))
     weights, held, removed = inverse @ cross, np.ones(len(gram), bool), []
-    for _ in range(len(gram)):
+    while held.any():
         loss = np.einsum("ij,ij->i", weights, weights) / np.where(held, inverse.diagonal(), 1)
-        j = np.where(held, weight * loss + bonus, np.inf).argmin()
-        removed.append(j)
-        held[j] = False
-        direction = inverse[j] / inverse[j, j]
-        weights -= np.outer(direction, weights[j])
-        inverse -= np.outer(direction, inverse[j])
+        for j in merits.whole(int(np.where(held, merits.of(loss, held), np.inf).argmin()))[::-1]:
+            removed.append(j)
+            held[j] = False
+            direction = inverse[j] / inverse[j, j]
+            weights -= np.outer(direction, weights[j])
+            inverse -= np.outer(direction, inverse[j])
     return np.array(removed[::-1])
 
 

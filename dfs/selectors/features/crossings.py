@@ -1,0 +1,95 @@
+"""Effects that differ between a category's levels, which that category's own summary cannot show.
+
+A crossing cuts the rows into cells, by a feature's levels or bins and by a leading category's levels. It predicts what
+a linear fit on all columns leaves of the targets, so it adds to what its feature says alone.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dfs.numerics.geometry import best_first
+from dfs.numerics.moments import Scaling
+from dfs.selectors.features.kernel import CLIP, Cut, Response, Summary, beta_evidence, summarise_levels
+
+N_BINS = 12  # of a number
+_MOST_CELLS, _ROWS_PER_CELL = 2**13, 5  # of one crossing; fewer rows could show only a huge effect
+_MOST_CROSSINGS = 8
+_ROWS_FOR_BINS, _ROWS_FOR_TRIALS = 2**9, 2**13
+
+
+class Crossing(NamedTuple):
+    """A feature's column and a leader's, and how each is cut."""
+
+    columns: np.ndarray
+    cuts: tuple[Cut, Cut]
+
+
+def most_cells(n_rows: int) -> int:
+    return min(_MOST_CELLS, n_rows // _ROWS_PER_CELL)
+
+
+def unexplained(X: np.ndarray, response: Response) -> Response:
+    """Return the response with what a linear fit on all these columns leaves of its targets."""
+    Z = response.adjusted(Scaling.of(X)._replace(bound=CLIP).apply(X))
+    left = response.targets - Z @ np.linalg.solve(Z.T @ Z + np.eye(Z.shape[1]), Z.T @ response.targets)
+    return replace(response, given=response.given[:, :1], targets=left)
+
+
+def trial_rows(n_rows: int) -> slice:
+    """Return the rows on which every crossing is tried. The few that are kept are then fitted on all."""
+    return slice(None, None, -(-n_rows // _ROWS_FOR_TRIALS))
+
+
+def best_crossings(
+    X: np.ndarray,
+    columns: np.ndarray,
+    n_levels: Mapping[int, int],
+    leaders: list[int],
+    n_cells: int,
+    response: Response,
+) -> list[Crossing]:
+    """Return the few crossings with the most evidence, at most one for each feature. X holds those ``columns``."""
+    values = dict(zip(columns.tolist(), np.ascontiguousarray(X.T), strict=True))
+    cuts = {j: Cut(n_levels[j] + 1) if j in n_levels else _binned(values[j]) for j in values}
+    codes = {j: cuts[j].codes(values[j]) for j in values}
+    pairs, explained, n_directions = [], [], []
+    for leader in leaders:
+        within, width = _within(response, codes[leader]), cuts[leader].n_codes
+        weighted, n_present = within.targets.T * within.root, np.count_nonzero(np.bincount(codes[leader]))
+        for j in (j for j in values if j != leader and cuts[j].n_codes * width <= n_cells):
+            cells = codes[j] * width + codes[leader]
+            sizes = np.bincount(cells, within.weights)
+            squares = sum(np.square(np.bincount(cells, target)) for target in weighted)
+            pairs.append((j, leader))
+            explained.append(np.sum(squares / np.maximum(sizes, 1e-300)))
+            n_directions.append(np.count_nonzero(sizes) - n_present)
+
+    n_targets, used = response.targets.shape[1], np.maximum(n_directions, 1)
+    shares, unused = np.clip(np.array(explained) / n_targets, 1e-300, 1 - 1e-15), np.maximum(len(X) - used, 1)
+    best: dict[int, int] = {}
+    for i in best_first(beta_evidence(shares, n_targets * used / 2, n_targets * unused / 2)) if pairs else ():
+        best.setdefault(*pairs[i])
+    kept = list(best.items())[:_MOST_CROSSINGS]
+    return [Crossing(np.array([j, leader]), (cuts[j], cuts[leader])) for j, leader in kept]
+
+
+def summarise_crossing(X: np.ndarray, cuts: tuple[Cut, Cut], least: float, response: Response) -> list[Summary]:
+    """Return what the first column says within the levels of the second, if its evidence is at ``least`` that."""
+    summaries = summarise_levels(X, cuts, _within(response, cuts[1].codes(X[:, 1])))
+    return [summary for summary in summaries if summary.evidence > least]
+
+
+def _binned(column: np.ndarray) -> Cut:
+    known = column[~np.isnan(column)]
+    ordered = np.sort(known[:: 1 + len(known) // _ROWS_FOR_BINS])
+    edges = np.unique(ordered[np.arange(1, N_BINS) * len(ordered) // N_BINS]) if known.size else known
+    return Cut(len(edges) + 2, edges)
+
+
+def _within(response: Response, codes: np.ndarray) -> Response:
+    """Return the response without the means of a leader's levels, scaled as a basis is."""
+    left = response.without_means(codes)
+    return replace(response, targets=left * np.sqrt(left.shape[1] / max(np.vdot(left, left), 1e-300)))
