@@ -17,9 +17,9 @@ def readable_size(n_bytes: float) -> str:
     return f"{n_bytes:.3g} TB"
 
 
-def some_of(items: Iterable[object], most: int = 5) -> str:
-    """Return the first few items, quoted, and a count of the rest."""
-    texts = [repr(str(item)) for item in items]
+def some_of(items: Iterable[object], most: int = 5, *, quoted: bool = True) -> str:
+    """Return the first few items, and a count of the rest."""
+    texts = [repr(str(item)) if quoted else str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 

@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from dfs.data.source import Block, Source, take
-from dfs.numerics.geometry import SLAB, STRIP, Index, Shape, as_slice, block_shape, spans
+from dfs.numerics.geometry import SLAB, STRIP, TALLEST_SLAB, Index, Shape, as_slice, block_shape, slab_height, spans
 from dfs.numerics.sparse import is_sparse_enough
 
 Position = tuple[int, ...]
 Cuts = int | np.ndarray  # along one axis: the size of every block, or where each starts
 
-_TALLEST_DENSE = 8 * SLAB
 _WIDEST_SPARSE = 2**18  # a task's result has a few dozen numbers for each column
 _ROW_NUMBERS = 2**24  # the most numbers that go with a sparse slab's rows
 _LEAST_VALUES = 2**20  # of a sparse slab
@@ -129,10 +128,10 @@ def is_sparse(source: Source) -> bool:
     return is_sparse_enough(source.n_stored, source.shape)
 
 
-def dense_slabs(shape: Shape) -> Slabs:
+def dense_slabs(shape: Shape, n_vectors: int = 8) -> Slabs:
     """Cut a table by its shape. A wide one's slabs are whole columns where they can be, as its files often are."""
     n_rows, n_columns = shape
-    rows = spans(n_rows, _TALLEST_DENSE if n_columns > SLAB else SLAB)
+    rows = spans(n_rows, TALLEST_SLAB if n_columns > SLAB else slab_height(n_columns + n_vectors))
     width = SLAB * SLAB // max(SLAB, *map(len, rows))
     return Slabs(rows, spans(n_columns, width // STRIP * STRIP), None)
 
@@ -140,8 +139,8 @@ def dense_slabs(shape: Shape) -> Slabs:
 def slabs_of(source: Source, n_vectors: int = 8) -> Slabs:
     """Cut a table for a pass in which ``n_vectors`` numbers go with each row. A sparse one is cut by its values."""
     if not is_sparse(source):
-        return dense_slabs(source.shape)
-    (n_rows, n_columns), tallest = source.shape, max(_TALLEST_DENSE, _ROW_NUMBERS // n_vectors)
+        return dense_slabs(source.shape, n_vectors)
+    (n_rows, n_columns), tallest = source.shape, max(TALLEST_SLAB, _ROW_NUMBERS // n_vectors)
     # A slab's values must outweigh the vectors along its uncut side.
     if source.by_rows:
         columns = spans(n_columns, _WIDEST_SPARSE)

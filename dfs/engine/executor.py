@@ -107,12 +107,14 @@ class Executor(ABC):
         """Compute a Dask array on a cluster, in blocks of this shape, and return them by position."""
         raise NotImplementedError
 
-    def require_held(self, n_bytes: int, what: str) -> None:
+    def require_held(
+        self, n_bytes: int, what: str, remedy: str = "Pass a scheduler, whose workers can spill to disk"
+    ) -> None:
         """Refuse results that must all be held at once, if they cannot be. Dask's workers spill them to disk."""
         if not self.is_cluster and n_bytes > self.memory:
             raise DfsError(
                 f"{what} takes about {readable_size(n_bytes)}, but this run has {readable_size(self.memory)} of "
-                "memory. Pass a scheduler, whose workers can spill to disk."
+                f"memory. {remedy}."
             )
 
     def is_large(self, n_bytes: int) -> bool:

@@ -12,7 +12,9 @@ Shape = tuple[int, int]
 Index = range | np.ndarray
 
 STRIP = 512  # consecutive rows or columns that are always read together; also the side of a store's chunks
-SLAB = 4096  # the most rows or columns that a task holds at once
+SLAB = 4096  # the most rows or columns that a task holds at once, unless the other side is short
+TALLEST_SLAB = 8 * SLAB
+_LEAST_SLAB_VALUES = 2**19  # fewer are not worth a task
 LARGEST_BATCH = 64
 RECHUNK_BYTES = 32 * 2**20  # the most that a task of a rechunk handles, unless one chunk is larger
 CACHED_VALUES = 2**16  # of a tile that is worked on several times over
@@ -25,6 +27,11 @@ def spans(length: int, most: int = SLAB) -> list[range]:
     count = -(-units // (most // unit))
     edges = [min(length, unit * (units * i // count)) for i in range(count + 1)] if length else []
     return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def slab_height(width: int) -> int:
+    """Return the most rows that a task holds, of this many values each."""
+    return min(max(_LEAST_SLAB_VALUES // width // STRIP * STRIP, SLAB), TALLEST_SLAB)
 
 
 def cached_tiles(shape: Shape) -> list[tuple[slice, slice]]:

@@ -146,7 +146,7 @@ def _check_dfs(found: dict[str, str]) -> None:
 
 def _require_same(ours: str, found: dict[str, str], remedy: str) -> None:
     if wrong := [f"{place} has {theirs}" for place, theirs in found.items() if theirs != ours]:
-        raise DfsError(f"This client has {ours}, but {some_of(wrong, 3)}. {remedy}")
+        raise DfsError(f"This client has {ours}, but {some_of(wrong, 3, quoted=False)}. {remedy}")
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from dfs.selectors.features.kernel import CLIP, Cut, Response, Summary, beta_evi
 N_BINS = 12  # of a number
 _MOST_CELLS, _ROWS_PER_CELL = 2**13, 5  # of one crossing; fewer rows could show only a huge effect
 _MOST_CROSSINGS = 8
-_ROWS_FOR_BINS, _ROWS_FOR_TRIALS = 2**9, 2**13
+_ROWS_FOR_BINS, _LEAST_ROWS = 2**9, 2**13
 
 
 class Crossing(NamedTuple):
@@ -25,6 +25,11 @@ class Crossing(NamedTuple):
 
     columns: np.ndarray
     cuts: tuple[Cut, Cut]
+
+
+def count_rows(n_rows: int) -> int:
+    """Return on how many of a table's rows crossings are fitted. An effect that could lead needs no more."""
+    return min(n_rows, max(_LEAST_ROWS, n_rows // 4))
 
 
 def most_cells(n_rows: int) -> int:
@@ -38,18 +43,8 @@ def unexplained(X: np.ndarray, response: Response) -> Response:
     return replace(response, given=response.given[:, :1], targets=left)
 
 
-def trial_rows(n_rows: int) -> slice:
-    """Return the rows on which every crossing is tried. The few that are kept are then fitted on all."""
-    return slice(None, None, -(-n_rows // _ROWS_FOR_TRIALS))
-
-
 def best_crossings(
-    X: np.ndarray,
-    columns: np.ndarray,
-    n_levels: Mapping[int, int],
-    leaders: list[int],
-    n_cells: int,
-    response: Response,
+    X: np.ndarray, columns: np.ndarray, n_levels: Mapping[int, int], leaders: list[int], response: Response
 ) -> list[Crossing]:
     """Return the few crossings with the most evidence, at most one for each feature. X holds those ``columns``."""
     values = dict(zip(columns.tolist(), np.ascontiguousarray(X.T), strict=True))
@@ -59,7 +54,7 @@ def best_crossings(
     for leader in leaders:
         within, width = _within(response, codes[leader]), cuts[leader].n_codes
         weighted, n_present = within.targets.T * within.root, np.count_nonzero(np.bincount(codes[leader]))
-        for j in (j for j in values if j != leader and cuts[j].n_codes * width <= n_cells):
+        for j in (j for j in values if j != leader and cuts[j].n_codes * width <= most_cells(len(X))):
             cells = codes[j] * width + codes[leader]
             sizes = np.bincount(cells, within.weights)
             squares = sum(np.square(np.bincount(cells, target)) for target in weighted)

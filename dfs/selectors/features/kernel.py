@@ -46,9 +46,6 @@ class Response:
         """The targets without each fold's mean, which the other folds' means would give away."""
         return self.without_means(self.folds)
 
-    def take(self, rows: slice) -> "Response":
-        return Response(self.root[rows], self.given[rows], self.targets[rows], self.folds[rows])
-
     def sums(self, codes: np.ndarray, n_codes: int, values: np.ndarray) -> np.ndarray:
         """Return the products of each code's indicator, scaled by ``root``, with the columns of ``values``."""
         return np.array([np.bincount(codes, self.root * column, n_codes) for column in values.T]).T

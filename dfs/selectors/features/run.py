@@ -105,7 +105,7 @@ def _with_gaps(job: Job, columns: np.ndarray) -> Job:
 def _summarised(job: Job, features: list[_Feature], name: str) -> Job:
     """Replace the features' columns by their summaries."""
     members = np.concatenate([feature.columns for feature in features])
-    sample, folds = _sample_and_folds(job, max(len(feature.columns) for feature in features))
+    sample, folds = _sample_and_folds(job, max(len(feature.columns) for feature in features), job.table.shape[0])
     response = _response(replace(job, included=np.setdiff1d(job.included, members)), sample, folds)
     job = _with_summaries(job, features, response, sample, folds, name)
     return replace(job, columns=np.setdiff1d(job.columns, members), included=np.setdiff1d(job.included, members))
@@ -116,23 +116,16 @@ def with_crossings(job: Job) -> Job:
     leaders = _leading_categories(job)
     if not leaders:
         return job
-    executor, source, columns = job.executor, job.table.source, job.with_included
-    sample, folds = _sample_and_folds(job, len(columns))
-    crossed = np.union1d(job.features(job.columns), leaders)
+    fitted, crossed = job.with_included, np.union1d(job.features(job.columns), leaders)
+    sample, folds = _sample_and_folds(job, len(fitted), crossings.count_rows(job.table.shape[0]))
     n_levels = {j: len(levels) for j, levels in job.data.schema.levels.items()}
-    tried = tall_piece(executor, source, sample[crossings.trial_rows(len(sample))], crossed)
-    choose = partial(
-        crossings.best_crossings, columns=crossed, n_levels=n_levels, leaders=leaders, n_cells=_most_cells(job)
-    )
-    task = (tall_piece(executor, source, sample, columns), tried, _response(job, sample, folds), choose)
-    ((response, best),) = executor.map("try crossings", _try_crossings, [task])
+    choose = partial(crossings.best_crossings, columns=crossed, n_levels=n_levels, leaders=leaders)
+    pieces = [tall_piece(job.executor, job.table.source, sample, columns) for columns in (fitted, crossed)]
+    task = (*pieces, _response(job, sample, folds), choose)
+    ((response, best),) = job.executor.map("try crossings", _try_crossings, [task])
     summarise = partial(crossings.summarise_crossing, least=np.log(len(crossed) * len(leaders) / _CHANCE_OF_ANY))
     features = [_Feature(crossing.columns, partial(summarise, cuts=crossing.cuts)) for crossing in best]
     return _with_summaries(job, features, response, sample, folds, "crossings") if features else job
-
-
-def _most_cells(job: Job) -> int:
-    return crossings.most_cells(job.table.shape[0])
 
 
 def _leading_categories(job: Job) -> list[int]:
@@ -143,14 +136,15 @@ def _leading_categories(job: Job) -> list[int]:
     telling = columns[job.evidence[columns] > kernel.LEAST_EVIDENCE]
     by_evidence = dict.fromkeys(job.features(telling[np.argsort(-job.evidence[telling], kind="stable")]).tolist())
     strongest = [j for j in by_evidence if j in levels][:_N_LEADERS]
-    return [j for j in strongest if len(levels[j]) * crossings.N_BINS <= _most_cells(job)]
+    most_cells = crossings.most_cells(crossings.count_rows(job.table.shape[0]))
+    return [j for j in strongest if len(levels[j]) * crossings.N_BINS <= most_cells]
 
 
 def _try_crossings(
-    fitted: Piece, tried: Piece, response: Response, choose: Callable[..., list[crossings.Crossing]]
+    fitted: Piece, crossed: Piece, response: Response, choose: Callable[..., list[crossings.Crossing]]
 ) -> tuple[Response, list[crossings.Crossing]]:
     left = crossings.unexplained(fitted.load(), response)
-    return left, choose(tried.load(), response=left.take(crossings.trial_rows(len(left.root))))
+    return left, choose(crossed.load(), response=left)
 
 
 def _with_summaries(
@@ -184,7 +178,7 @@ def _with_summaries(
     return _extended(job, summaries, np.array(origins), np.concatenate([outline.evidence for outline in outlines]))
 
 
-def _sample_and_folds(job: Job, width: int) -> tuple[np.ndarray, np.ndarray]:
+def _sample_and_folds(job: Job, width: int, most_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows on which features this wide are fitted, and every row's fold.
 
     Groups of rows stay whole: a level that names a subject must not pass for a predictor.
@@ -192,7 +186,8 @@ def _sample_and_folds(job: Job, width: int) -> tuple[np.ndarray, np.ndarray]:
     rng, groups = np.random.default_rng(job.seed), job.data.groups
     units = np.arange(job.table.shape[0]) if groups is None or not (codes := numbered(groups)).any() else codes
     folds = rng.permutation(units.max() + 1)[units] % kernel.N_FOLDS
-    return sample_rows(job.data.target.strata(), max(SLAB, _MOST_FITTED_VALUES // width), rng), folds
+    n_rows = min(most_rows, max(SLAB, _MOST_FITTED_VALUES // width))
+    return sample_rows(job.data.target.strata(), n_rows, rng), folds
 
 
 def _response(job: Job, rows: np.ndarray, folds: np.ndarray) -> Response:

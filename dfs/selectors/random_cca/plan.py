@@ -10,7 +10,7 @@ from dfs.data.grid import is_sparse, slabs_of
 from dfs.data.source import Source
 from dfs.engine.blocks import copying_slabs
 from dfs.engine.cost import Stage, Workers, table_pass_memory
-from dfs.numerics.geometry import SLAB, STRIP, Shape, spans
+from dfs.numerics.geometry import SLAB, STRIP, Shape, slab_height, spans
 from dfs.numerics.sparse import is_sparse_enough
 
 TILE_ROWS, TILE_COLUMNS = 512, 1024
@@ -81,7 +81,7 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
         stages.append(Stage(f"screen {m:,} columns", count_column_slabs(m), 0, memory))
         if count := len(pair_parts(screening.n_paired)):
             stages.append(Stage(f"pair {screening.n_paired:,} columns", count * (count + 3) // 2, 0, raw(FINALISTS)))
-    elif len(summed_rows((n, p), None)) > 1:
+    elif needs_rule((n, p)):
         stages.append(Stage("find outliers", 1, rows / n, raw(p) + 4 * rows * p))
 
     n_row_slabs = len(summed_rows((n, p), source.n_stored and source.n_stored * p // source.shape[1]))
@@ -198,9 +198,14 @@ def pair_parts(n_columns: int) -> list[range]:
     return spans(n_columns, FINALISTS if n_columns > FINALISTS else FINALISTS // 2)
 
 
+def needs_rule(shape: Shape) -> bool:
+    """Return whether the sums go through the rows in parts, which must all be clipped by one rule."""
+    return shape[0] > SLAB or len(summed_rows(shape, None)) > 1
+
+
 def summed_rows(shape: Shape, n_stored: int | None) -> list[range]:
     """Return the rows that each task of the sums takes. A full set of finalists is worth two tasks."""
-    n_rows, most = shape[0], SLAB
+    n_rows, most = shape[0], slab_height(shape[1])
     if n_stored and is_sparse_enough(n_stored, shape):
         most = int(np.clip(n_rows * _SUMMED_VALUES // n_stored, SLAB, _SUMMED_ROWS))
     if shape[1] == FINALISTS and _LEAST_ROWS_TO_SHARE <= n_rows <= most:

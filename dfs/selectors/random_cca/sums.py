@@ -49,7 +49,7 @@ def sum_finalists(
     """Return the `Finalists` of all the table's columns, held by a worker."""
     n_rows = table.shape[0]
     (sampler,) = rng.spawn(1)  # so that repeating rows leaves the later draws as they were
-    if rule is None and len(planning.summed_rows(table.shape, None)) > 1:  # sums over slabs need one rule for all
+    if rule is None and planning.needs_rule(table.shape):
         pilot = cell_of(table, known, planning.mixed_rows(sampler, n_rows))
         rule = next(executor.map("find outliers", _rule_of, [(pilot,)]))
     sample = np.sort(sampler.choice(n_rows, min(n_rows, planning.SAMPLE_ROWS), replace=False))
