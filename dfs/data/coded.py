@@ -27,9 +27,18 @@ class MissingCoded(Derived):
 
 
 def _decoded(piece: Piece, missing: int) -> Block:
-    block = piece.as_stored()
+    return decoded(piece.as_stored(), missing)
+
+
+def undecoded(piece: Piece) -> tuple[Piece, float]:
+    """Return a piece's integers and their code for a missing value, if it has those, or else itself and NaN."""
+    return piece.arguments if piece.read is _decoded else (piece, np.nan)
+
+
+def decoded(block: Block, missing: float) -> Block:
+    """Return a block with NaN for the code ``missing``."""
     codes = block if isinstance(block, np.ndarray) else block.data
-    if codes.min(initial=0) > missing:
+    if np.isnan(missing) or codes.min(initial=0) > missing:
         return block
     block = block.astype(np.float32)
     np.copyto(block if isinstance(block, np.ndarray) else block.data, np.nan, where=codes == missing)

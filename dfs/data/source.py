@@ -219,9 +219,20 @@ def take(array: Block, rows: Index, columns: Index) -> Block:
     """Return ``array[rows][:, columns]`` by the cheapest route."""
     r, c = as_slice(rows), as_slice(columns)
     if not isinstance(array, np.ndarray):
-        return array[:, c][r] if array.format == "csc" else array[r][:, c]
+        return _take_rows(array.T, c, r).T if array.format == "csc" else _take_rows(array, r, c)
     if isinstance(c, slice):
         return array[r, c]
     if isinstance(r, slice) and array.flags.c_contiguous:
         return array[r].take(c, axis=1)
     return array[r, c] if isinstance(r, slice) else array[np.ix_(r, c)]
+
+
+def _take_rows(array: sparse.csr_array, rows: slice | np.ndarray, columns: slice | np.ndarray) -> sparse.csr_array:
+    if isinstance(rows, slice):  # SciPy would test every value's column, even to take all
+        starts = array.indptr[rows.start : rows.stop + 1]
+        own = slice(starts[0], starts[-1])
+        parts = array.data[own], array.indices[own], starts - starts[0]
+        array = sparse.csr_array(parts, (len(starts) - 1, array.shape[1]), copy=True)
+    else:
+        array = array[rows]
+    return array if isinstance(columns, slice) and columns == slice(0, array.shape[1]) else array[:, columns]

@@ -2,7 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from dfs.data.arrays import ArraySource
 from dfs.data.dataset import Dataset
 from dfs.data.grid import grid, is_sparse, slabs_of
 from dfs.data.source import Piece, Source
@@ -12,6 +17,9 @@ from dfs.engine.executor import Executor
 from dfs.engine.local import LocalExecutor
 from dfs.errors import DfsError, some_of
 from dfs.numerics.geometry import block_shape
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 _MOST_HELD_WHOLE = 2**23  # values; beyond this, a ranking's own stages are long enough to share out
 _BYTES_PER_VALUE = 64  # room for the table, and for what a method otherwise keeps on the client
@@ -27,10 +35,17 @@ def place(executor: Executor, source: Source) -> Source:
     if (array := readable.to_rechunk()) is None:
         return readable
     if isinstance(executor, LocalExecutor):
-        scratch = ScratchSource.create(executor, source.shape, source.dtype)
-        array.store(scratch, lock=False, scheduler="threads", num_workers=executor.n_threads)
-        return scratch
+        return _computed_here(executor, source, array)
     return HeldSource(executor.persist(array, block_shape(source.shape)), source.shape, source.dtype)
+
+
+def _computed_here(executor: LocalExecutor, source: Source, array: "da.Array") -> Source:
+    store = partial(array.store, lock=False, scheduler="threads", num_workers=executor.n_threads)
+    if executor.is_large(table_bytes(source)):
+        store(scratch := ScratchSource.create(executor, source.shape, source.dtype))
+        return scratch
+    store(values := np.empty(source.shape, source.dtype))
+    return ArraySource(values)
 
 
 def _sent(executor: Executor, source: Source) -> Source:

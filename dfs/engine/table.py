@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfs.data.coded import decoded, undecoded
 from dfs.data.grid import Slabs, slabs_of
 from dfs.data.source import Piece, Source
 from dfs.engine.cost import table_pass_memory
@@ -15,7 +16,7 @@ from dfs.errors import DfsError
 from dfs.numerics import moments, trends
 from dfs.numerics.geometry import SLAB, STRIP, Index, Shape, as_slice, pick, spans
 from dfs.numerics.moments import Scaling
-from dfs.numerics.sparse import cheapest_form
+from dfs.numerics.sparse import Block, cheapest_form
 from dfs.numerics.tally import can_tally, tally
 from dfs.numerics.trends import Contrasts, Evidence
 
@@ -105,20 +106,24 @@ class Measured(NamedTuple):
 
 
 def _measured(raw: Piece, first_row: int, given: _RowVectors, reference: Piece | None) -> Measured:
-    X = cheapest_form(raw.as_stored())
+    raw, missing = undecoded(raw)
+    X, contrasts = cheapest_form(raw.as_stored()), given.contrasts
     factors = moments.row_factors(X.shape[0], first_row, given.weights, given.vectors)
-    for_moments = for_trends = None
-    if isinstance(X, np.ndarray) and can_tally(X):  # then one tally serves both
+
+    def reference_rows() -> Block:
+        return cheapest_form(reference.as_stored()) if reference else decoded(X[_reference_rows(X.shape[0])], missing)
+
+    if isinstance(X, np.ndarray) and can_tally(X, missing):  # then one tally serves both
         is_plain = given.weights is None and given.vectors is None  # counts are exact in float32
-        vectors = factors if given.contrasts is None else np.hstack([factors, given.contrasts])
-        tallied, k = tally(X, vectors.astype(np.float32) if is_plain else vectors), factors.shape[1]
-        for_moments, for_trends = tallied.of_vectors(slice(k)), tallied.of_vectors(slice(k, None))
-    found = moments.moments_with(X, first_row, factors, for_moments)
-    if given.contrasts is None:
-        return Measured(found, None)
+        vectors = factors if contrasts is None else np.hstack([factors, contrasts])
+        tallied, k = tally(X, vectors.astype(np.float32) if is_plain else vectors, missing), factors.shape[1]
+        head, rest = decoded(X[: moments.PATTERN_ROWS], missing), tallied.of_vectors(slice(k, None))
+        found = moments.moments_with(head, first_row, factors, tallied.of_vectors(slice(k)))
+        return Measured(found, None if contrasts is None else trends.tallied_trends(rest, reference_rows(), contrasts))
+    X = decoded(X, missing)
+    found = moments.moments_with(X, first_row, factors)
     del factors
-    reference_values = cheapest_form(reference.as_stored()) if reference else X[_reference_rows(X.shape[0])]
-    return Measured(found, trends.block_trends(X, reference_values, given.contrasts, for_trends))
+    return Measured(found, None if contrasts is None else trends.block_trends(X, reference_rows(), contrasts))
 
 
 def _merged(a: Measured, b: Measured) -> Measured:

@@ -11,7 +11,7 @@ from dfs.numerics.tally import Tally
 N_PROBES = 3
 COPY_TOLERANCE = 5e-6  # in standard deviations: above the rounding of a copy that was computed in float32
 _CACHED_ELEMENTS = 2**17
-_PATTERN_ROWS = 33
+PATTERN_ROWS = 33
 _PRIME = 1009  # by which patterns are told apart at the first sorting
 
 
@@ -65,14 +65,14 @@ def block_moments(X: Block, first_row: int, weights: np.ndarray | None, vectors:
 
 @np.errstate(invalid="ignore", over="ignore")
 def moments_with(X: Block, first_row: int, factors: np.ndarray, tallied: Tally | None = None) -> Moments:
-    """Return `block_moments` from its `row_factors`, and from the block's tally with those if there is one."""
+    """Return `block_moments` from its `row_factors`, or from a tally with those and the first `PATTERN_ROWS`."""
     if tallied:
         sums, gaps = _tallied_sums(tallied)
     else:
         sums, gaps = _dense_sums(X, factors) if isinstance(X, np.ndarray) else _sparse_sums(X, factors)
     totals = (np.ones(len(factors)) @ factors)[:, None]
     if gaps.number.any():
-        totals = np.where(gaps.number < X.shape[0], totals - gaps.factors, 0)
+        totals = np.where(gaps.number < len(factors), totals - gaps.factors, 0)
     weight = np.broadcast_to(totals[0], X.shape[1])
     shift = sums.products[0] / np.where(weight > 0, weight, 1)
     return Moments(
@@ -82,7 +82,7 @@ def moments_with(X: Block, first_row: int, factors: np.ndarray, tallied: Tally |
         squares=np.maximum(sums.squares - shift * sums.products[0], 0),
         probes=totals[1:],
         probed=sums.products[1:] - shift * totals[1:],
-        pattern=_pattern(X[:_PATTERN_ROWS]) if first_row == 0 else np.zeros(X.shape[1]),
+        pattern=_pattern(X[:PATTERN_ROWS]) if first_row == 0 else np.zeros(X.shape[1]),
         infinite=np.where(gaps.infinite >= 0, first_row + gaps.infinite, -1),
     )
 

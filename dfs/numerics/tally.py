@@ -27,12 +27,18 @@ class Tally(NamedTuple):
         return terms[0] * self.sums[0] + terms[1] * self.sums[1]
 
 
-def can_tally(X: np.ndarray) -> bool:
-    """Return whether a block holds only 0, 1, 2 and missing values."""
-    if X.dtype.kind != "f":
-        return bool(X[0].max() <= 2 and X.max() <= 2 and X.min() >= 0)
+def can_tally(X: np.ndarray, missing: float = np.nan) -> bool:
+    """Return whether a block holds only 0, 1, 2 and the ``missing`` value."""
     tiles = (X[at] for at in (np.s_[:1, :], *_tiles(X.shape)))
-    return all(((tile == 0) | (tile == 1) | (tile == 2) | np.isnan(tile)).all() for tile in tiles)
+    if X.dtype.kind == "f":
+        return all(((tile == 0) | (tile == 1) | (tile == 2) | _gaps(tile, missing)).all() for tile in tiles)
+    if X[0].max() > 2 or X.max() > 2:
+        return False
+    return bool(X.min() >= 0) or all(((tile >= 0) | _gaps(tile, missing)).all() for tile in tiles)
+
+
+def _gaps(X: np.ndarray, missing: float) -> np.ndarray:
+    return np.isnan(X) if np.isnan(missing) else np.asarray(missing, X.dtype) == X
 
 
 def _tiles(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
@@ -41,20 +47,29 @@ def _tiles(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
     return [(slice(top, top + SLAB), slice(left, left + width)) for left, top in corners]
 
 
-def tally(X: np.ndarray, V: np.ndarray) -> Tally:
+def tally(X: np.ndarray, V: np.ndarray, missing: float = np.nan) -> Tally:
     """Return the tally of a block with the columns of V, which are multiplied in V's own type."""
-    (_, p), k, has_gaps = X.shape, V.shape[1], X.dtype.kind == "f"
-    head = np.sort(X[:_FIRST_ROWS], axis=0).astype(np.float64)  # missing values go last
-    usual = head[(np.count_nonzero(head == head, axis=0) - 1) // 2, np.arange(p)]
-    if (unknown := np.flatnonzero(np.isnan(usual))).size:  # it must be a value that the column has
-        usual[unknown] = np.nan_to_num(np.fmax.reduce(X[:, unknown], axis=0))
+    (_, p), k, has_gaps = X.shape, V.shape[1], X.dtype.kind == "f" or X.min() < 0
+    usual = _usual_values(X, missing)
     others = (usual + np.array([[1], [2]])) % 3
     codes, V = others.astype(np.int8)[:, :, None], np.ascontiguousarray(V)
-    sums, missing, n_missing = np.zeros((2, p, k)), np.zeros((p, k)), np.zeros(p, np.int64)
+    sums, lacking, n_missing = np.zeros((2, p, k)), np.zeros((p, k)), np.zeros(p, np.int64)
     for rows, at in _tiles(X.shape):
         tile = np.ascontiguousarray(X[rows, at].T)
         sums[:, at] += (tile == codes[:, at]).astype(V.dtype) @ V[rows]
-        if has_gaps and (gaps := np.isnan(tile)).any():
-            missing[at] += gaps.astype(V.dtype) @ V[rows]
-            n_missing[at] += np.count_nonzero(gaps, axis=1)
-    return Tally(usual, others, sums.transpose(0, 2, 1), missing.T, n_missing)
+        if has_gaps and (gaps := np.flatnonzero(_gaps(tile, missing))).size:
+            edges = np.searchsorted(gaps, tile.shape[1] * np.arange(len(tile) + 1))
+            columns = np.flatnonzero(counts := edges[1:] - edges[:-1])
+            lacking[at][columns] += np.add.reduceat(V[rows].take(gaps % tile.shape[1], axis=0), edges[columns])
+            n_missing[at] += counts
+    return Tally(usual, others, sums.transpose(0, 2, 1), lacking.T, n_missing)
+
+
+def _usual_values(X: np.ndarray, missing: float) -> np.ndarray:
+    """Return the median of each column's first rows, or else any value that it has."""
+    head = X[:_FIRST_ROWS]
+    head = np.sort(np.where(_gaps(head, missing), np.nan, head.astype(np.float64)), axis=0)  # gaps go last
+    usual = head[(np.count_nonzero(head == head, axis=0) - 1) // 2, np.arange(X.shape[1])]
+    if (unknown := np.flatnonzero(np.isnan(usual))).size:
+        usual[unknown] = np.fmax(np.fmax.reduce(X[:, unknown], axis=0), 0)
+    return usual

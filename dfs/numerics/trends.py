@@ -98,15 +98,16 @@ def _rule(reference: Block) -> _Rule:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def block_trends(X: Block, reference: Block, V: np.ndarray, tallied: Tally | None = None) -> Trends:
-    """Return a block's sums, given its columns' reference rows and any tally with V. Gaps count as the median."""
+def block_trends(X: Block, reference: Block, V: np.ndarray) -> Trends:
+    """Return a block's sums, given its columns' reference rows. Gaps count as the median."""
     rule = _rule(reference)
-    if tallied:
-        return _tallied_trends(tallied, rule, V)
     return _dense_trends(X, rule, V) if isinstance(X, np.ndarray) else _sparse_trends(X, rule, V)
 
 
-def _tallied_trends(tallied: Tally, rule: _Rule, V: np.ndarray) -> Trends:
+@np.errstate(over="ignore", invalid="ignore")
+def tallied_trends(tallied: Tally, reference: Block, V: np.ndarray) -> Trends:
+    """Return the same from the block's tally with V."""
+    rule = _rule(reference)
     others, usual = rule.distances(tallied.others), rule.distances(tallied.usual)
     known = (np.ones(len(V)) @ V)[:, None] - tallied.missing
     linear, square, third, fourth = (tallied.total(others**k - usual**k) + usual**k * known for k in range(1, 5))

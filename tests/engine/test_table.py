@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import dfs
 from dfs.data import grid
 from dfs.data.arrays import ArraySource
+from dfs.data.coded import MissingCoded
 from dfs.engine.blocks import copy_blocks
 from dfs.engine.session import open_executor
 from dfs.engine.table import cross_products, measure, project
@@ -21,7 +22,7 @@ def small_slabs(monkeypatch):
     monkeypatch.setattr(grid, "_LEAST_VALUES", 2000)
     monkeypatch.setattr(grid, "_WIDEST_SPARSE", 512)
     monkeypatch.setattr(grid, "_ROW_NUMBERS", 1)
-    monkeypatch.setattr(grid, "_TALLEST_DENSE", 512)
+    monkeypatch.setattr(grid, "TALLEST_SLAB", 512)
 
 
 def awkward():
@@ -76,7 +77,7 @@ def test_values_stored_twice_add_up_and_are_left_as_they_were():
     assert X.nnz == 3
 
 
-@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("gaps", [None, "nan", "coded"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_genotypes_are_tallied_to_the_same_statistics_and_evidence(gaps, weighted):
     rng = np.random.default_rng(0)
@@ -86,8 +87,11 @@ def test_genotypes_are_tallied_to_the_same_statistics_and_evidence(gaps, weighte
     X[:, 299], X[:, 200], X[:, 9] = 2 - X[:, 3], X[:, 100], 0 * X[:, 9] + 1
     weights = rng.uniform(1, 2, 4500) if weighted else None
     contrasts = Contrasts(np.column_stack([np.full(4500, 4500**-0.5), rng.standard_normal((4500, 2))]), 1, 1, 0)
+    source = ArraySource(X)
+    if gaps == "coded":
+        source = MissingCoded(ArraySource(np.nan_to_num(X, nan=-127).astype(np.int8)), -127)
     with open_executor() as executor:
-        found, plain = (measure(executor, ArraySource(each), weights, contrasts=contrasts) for each in (X, X + 5))
+        found, plain = (measure(executor, each, weights, contrasts=contrasts) for each in (source, ArraySource(X + 5)))
     np.testing.assert_allclose(found.mean + 5, plain.mean, rtol=1e-10)
     np.testing.assert_allclose(found.spread, plain.spread, rtol=1e-10)
     np.testing.assert_array_equal(found.missing, plain.missing)

@@ -22,7 +22,7 @@ _PILOT_COLUMNS, _MOST_PILOT_STRIPS = 512, 8
 _LEAST_ROWS_FOR_PAIRS = 1000  # on fewer, only a pair that all but determines the target stands out among millions
 _LEAST_ROWS_TO_SHARE = 800  # the Gram matrix of fewer takes no longer to form than to add
 _SUMMED_VALUES, _SUMMED_ROWS = 2**21, 2**19  # the most in a task, of a sparse table
-_HALVE_ABOVE, _KEEP, _LAST = 600, 2 / 3, 8
+_HALVE_ABOVE, _KEEP, _LAST = 600, 0.6, 16
 _SECONDS_PER_FINALIST = 25e-6  # in one round
 _OVERHEAD = 30 * 2**20
 
