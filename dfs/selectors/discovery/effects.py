@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 
 from dfs.data.targets import Task
-from dfs.numerics.geometry import batches
 from dfs.numerics.relevance import target_basis
-from dfs.selectors.discovery.kernel import CURVED, terms_of
-from dfs.selectors.discovery.run import Sample
+from dfs.selectors.discovery.kernel import CURVED, column_runs, terms_of
+from dfs.selectors.discovery.sample import Sample
 from dfs.selectors.job import Job
 
 _CURVE_LEVEL = 1e-3  # the p-value below which a square counts in what a feature adds
+_ROUNDING = 1e-6  # a smaller correlation, or normal score, has no sign
 
 
 def target_axes(basis: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -30,39 +30,63 @@ class Gain(NamedTuple):
     curve: np.ndarray | None  # its square's correlations with the targets, if alone that says more than its values
 
 
+class _Unexplained(NamedTuple):
+    """What a fit leaves of some terms, and of an orthonormal basis of the targets, as their Gram matrix."""
+
+    gram: np.ndarray
+    n_terms: int  # the targets follow them
+    n_free: int
+
+    def with_targets(self, term: int) -> np.ndarray:
+        return self.gram[term, self.n_terms :]
+
+    def gain(self, term: int) -> float:
+        """Return the share of the targets' variance that a term would add."""
+        left = self.gram[term, term]
+        return np.square(self.with_targets(term)).mean() / left if left > 1e-9 else 0.0
+
+    def is_clear(self, term: int) -> bool:
+        left = self.gram.diagonal()[self.n_terms :]
+        statistic = self.gain(term) / max(left.mean(), 1e-9) * self.n_free * len(left)
+        return special.chdtrc(len(left), statistic) < _CURVE_LEVEL
+
+    def after(self, term: int) -> "_Unexplained":
+        products = self.gram[term]
+        return self._replace(gram=self.gram - np.outer(products, products / products[term]))
+
+
 def gains(job: Job, sample: Sample, Z: np.ndarray, features: list[np.ndarray]) -> list[Gain]:
     """Fit the targets by the covariates, and then by each feature in turn, given as its places in ``Z``."""
     weights, targets = sample.weights, job.data.target.matrix()[sample.rows]
-    given = target_basis(replace(job, included=job.included[:0]).given()[sample.rows], weights)
-    squares = [terms_of(Z[:, places])[CURVED] for places in batches(np.arange(Z.shape[1]), 16)]
-    terms = np.hstack([Z, *squares])
-    terms -= np.average(terms, axis=0, weights=weights)
-    terms *= np.sqrt(weights)[:, None]
-    terms /= np.maximum(np.linalg.norm(terms, axis=0), 1e-300)
-    terms -= given @ (given.T @ terms)
+    covariates = target_basis(replace(job, included=job.included[:0]).given()[sample.rows], weights)
     basis = target_basis(targets, weights)
     axes = target_axes(basis, targets, weights)
-    residuals = basis - given @ (given.T @ basis)
-    both = np.hstack([terms, residuals])
-    alone = gram = both.T @ both
-    at_targets, n_free = slice(terms.shape[1], None), len(Z) - given.shape[1] - 1
-
-    def gain(gram: np.ndarray, term: int) -> float:
-        return np.square(gram[term, at_targets]).mean() / gram[term, term] if gram[term, term] > 1e-9 else 0.0
-
-    def is_clear(gram: np.ndarray, term: int) -> bool:
-        share = gain(gram, term) / max(gram.diagonal()[at_targets].mean(), 1e-9)
-        return special.chdtrc(len(axes), share * n_free * len(axes)) < _CURVE_LEVEL
-
+    alone = fit = _left_by_covariates(Z, weights, basis, covariates)
     found = []
     for places in features:
         total, squares = 0.0, Z.shape[1] + places
         for term in (*places, *squares):
-            if (added := gain(gram, term)) and (term in places or is_clear(gram, term)):
-                total, gram = total + added, gram - np.outer(gram[term], gram[term] / gram[term, term])
-        is_bent = len(places) == 1 and is_clear(alone, squares[0]) and gain(alone, squares[0]) > gain(alone, places[0])
-        found.append(Gain(total, alone[squares[0], at_targets] @ axes if is_bent else None))
+            if (added := fit.gain(term)) and (term in places or fit.is_clear(term)):
+                total, fit = total + added, fit.after(term)
+        is_bent = len(places) == 1 and alone.is_clear(squares[0]) and alone.gain(squares[0]) > alone.gain(places[0])
+        found.append(Gain(total, alone.with_targets(squares[0]) @ axes if is_bent else None))
     return found
+
+
+def _left_by_covariates(
+    Z: np.ndarray, weights: np.ndarray, targets: np.ndarray, covariates: np.ndarray
+) -> _Unexplained:
+    """The terms are the columns of ``Z``, and then their squares. The others are each a `target_basis`."""
+    n_rows, n_columns = Z.shape
+    both = np.hstack([Z, Z, targets])
+    terms = both[:, : 2 * n_columns]
+    for places in column_runs(Z):
+        terms[:, n_columns + places] = terms_of(Z[:, places])[CURVED]
+    terms -= weights @ terms / weights.sum()
+    terms *= np.sqrt(weights)[:, None]
+    terms /= np.maximum(np.sqrt(np.einsum("ij,ij->j", terms, terms)), 1e-300)
+    shared = covariates.T @ both
+    return _Unexplained(both.T @ both - shared.T @ shared, 2 * n_columns, n_rows - covariates.shape[1] - 1)
 
 
 class Words(NamedTuple):
@@ -87,9 +111,12 @@ class Words(NamedTuple):
         return cls(words[:2], words[2:])
 
     def linear(self, correlations: np.ndarray) -> np.ndarray:
-        strongest = np.abs(correlations).argmax(axis=1)
-        return self.straight[1 * (correlations[np.arange(len(strongest)), strongest] < 0), strongest]
+        """Return a direction for each row of correlations with the targets, or of their multiples."""
+        target = np.abs(correlations).argmax(axis=1)
+        strongest = correlations[np.arange(len(target)), target]
+        return np.where(np.abs(strongest) > _ROUNDING, self.straight[1 * (strongest < 0), target], "")
 
     def curved(self, correlations: np.ndarray) -> str:
+        """Return the direction of a square that has these correlations with the targets."""
         strongest = np.abs(correlations).argmax()
         return self.bent[int(correlations[strongest] < 0), strongest]

@@ -24,7 +24,7 @@ TERM_SHARES = np.array([0.82, 0.08, 0.02])
 MOST_TERMS = 400
 _HEAD_START = 3  # the search's k-th term meets Benjamini and Hochberg's bar for discovery k + 3
 _HIGHEST_SEARCH_RATE = 0.2  # beyond it a search feeds on the noise that it has fitted
-_COLUMNS_AT_ONCE = 32
+_VALUES_AT_ONCE = 2**17  # of the columns whose terms are being made, which takes many copies
 _LEAST_TERM = 0.01  # of a column's variance
 _RELATED = 0.8  # the squared score that one term must owe to another, to be mistaken for it
 _RIVAL_MARGIN = 2 * np.log(5)  # in squared score: a likelihood ratio of 5
@@ -45,6 +45,11 @@ def terms_of(Z: np.ndarray) -> np.ndarray:
         left = np.einsum("ij,ij->j", term, term)
         term /= np.sqrt(np.where(left > _LEAST_TERM * whole + 1e-9 * len(Z), left, np.inf))
     return terms
+
+
+def column_runs(Z: np.ndarray) -> list[np.ndarray]:
+    """Cut the columns into runs that are small enough for `terms_of`."""
+    return batches(np.arange(Z.shape[1]), max(1, _VALUES_AT_ONCE // len(Z)))
 
 
 class Hypotheses(NamedTuple):
@@ -73,8 +78,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(cls, Z: np.ndarray, columns: np.ndarray, comparison: Comparison) -> "Candidates":
         """Return the terms of the standardised columns ``Z``, which are the table's ``columns``."""
-        if len(columns) > _COLUMNS_AT_ONCE:
-            parts = batches(np.arange(len(columns)), _COLUMNS_AT_ONCE)
+        if len(parts := column_runs(Z)) > 1:
             return cls.joined(*(cls.of(Z[:, part], columns[part], comparison) for part in parts))
         terms = terms_of(Z)
         kinds, places = np.nonzero(terms.any(axis=1))
@@ -124,6 +128,11 @@ class Trial:
         """Whether a further term could enter."""
         return not (self.is_full or self.model.is_exact)
 
+    @property
+    def next_bar(self) -> float:
+        """The merit that a further term needs."""
+        return self.rules.bars[len(self.model.terms)]
+
     def residual(self) -> np.ndarray:
         """Return what the model leaves of the response, with a variance of 1 for each degree of freedom."""
         residual = self.response.values - self.model.slopes @ self.candidates.vectors[self.model.terms]
@@ -168,29 +177,32 @@ class Trial:
 
 
 def new_trials(
-    candidates: Candidates, comparison: Comparison, hypotheses: Hypotheses, earlier: Sequence[Trial] = ()
+    candidates: Candidates, comparison: Comparison, hypotheses: Hypotheses, found: Sequence[set[int]] = ()
 ) -> list[Trial]:
-    """Return a trial with an empty model for each response. What ``earlier`` ones found lowers each other's bars."""
+    """Return a trial with an empty model for each response.
+
+    ``found`` has the features that an earlier search kept for each response. They lower the others' bars.
+    """
     vectors, columns, kinds = candidates
-    features, inflation = (
-        hypotheses.feature_of[columns],
-        comparison.units.inflation * (1 + hypotheses.saw_target[columns]),
-    )
+    features = hypotheses.feature_of[columns]
+    inflation = comparison.units.inflation * (1 + hypotheses.saw_target[columns])
     shares = TERM_SHARES[kinds] / hypotheses.n_chances[columns]
-    gram, handicap = (vectors @ vectors.T).astype(np.float64), 2 * np.log(TERM_SHARES[LINEAR] / shares)
+    handicap = 2 * np.log(TERM_SHARES[LINEAR] / shares)
+    gram = (vectors @ vectors.T).astype(np.float64)
     trials = []
-    for response in comparison.responses:
-        elsewhere = {f for each in earlier if each.response is not response for f in each.features[each.model.terms]}
+    for number, response in enumerate(comparison.responses):
+        elsewhere = set[int]().union(*found[:number], *found[number + 1 :])
         rules = Rules(hypotheses.bars(comparison.n_free, response.share, len(elsewhere)), 1 / inflation, handicap)
-        model = Model.empty(gram, (vectors @ response.values.astype(np.float32)).astype(np.float64), comparison.n_free)
+        cross = (vectors @ response.values.astype(np.float32)).astype(np.float64)
+        model = Model.empty(gram, cross, comparison.n_free)
         trials.append(Trial(candidates, comparison, response, features, shares, inflation, rules, model))
     return trials
 
 
-def best_claims(trials: Sequence[Trial]) -> dict[int, float]:
+def best_claims(claims: Sequence[Claim]) -> dict[int, float]:
     """Return each claimed feature's least p-value. Where responses chose near copies, the best one speaks for all."""
     found: dict[int, float] = {}
-    for claim in sorted((claim for trial in trials for claim in trial.claims()), key=lambda claim: claim.p_value):
+    for claim in sorted(claims, key=lambda claim: claim.p_value):
         if claim.stand_ins.isdisjoint(found):
             found.setdefault(claim.feature, claim.p_value)
     return found

@@ -59,9 +59,10 @@ def _dense_sums(Z: np.ndarray, vectors: np.ndarray) -> _Sums:
 
 
 def _scores(sums: _Sums, n_rows: int, residual_skew: np.ndarray) -> np.ndarray:
-    m1, m2, m3, m4 = sums.powers[:, :, None] / n_rows
+    """Score each column's values, and what they leave of its square, against each residual. Return the best."""
+    m1, m2, m3, m4 = sums.powers[:, :, None] / n_rows  # the moments about 0
     variance = np.maximum(m2 - m1**2, 1e-12)
-    slope = (m3 - m1 * m2) / variance
+    slope = (m3 - m1 * m2) / variance  # of the square on the values
     curved_variance = m4 - m2**2 - slope**2 * variance
     is_curved = curved_variance > 0.01 * variance**2
     n_targets = len(residual_skew)

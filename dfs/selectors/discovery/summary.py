@@ -11,10 +11,10 @@ from dfs.engine.executor import Executor
 from dfs.engine.table import Table, cross_products, measure
 from dfs.numerics.geometry import batches
 from dfs.selectors.bases import Bases
-from dfs.selectors.discovery.alone import f_freedom, f_values, f_vectors
+from dfs.selectors.discovery.alone import f_freedom, f_values, f_vectors, grouped_p_values
 from dfs.selectors.discovery.effects import Words, gains, target_axes
 from dfs.selectors.discovery.kernel import STAND_IN
-from dfs.selectors.discovery.run import Sample, grouped_p_values
+from dfs.selectors.discovery.sample import GROUPED_SUMMARY, SUMMARY, Columns, Sample
 from dfs.selectors.discovery.tails import q_values
 from dfs.selectors.job import Job, Standing, Status
 
@@ -50,23 +50,25 @@ class _Layout(NamedTuple):
 def describe_features(job: Job, standing: Standing, leading: np.ndarray, task: Task) -> Details:
     """Return the details of all features. ``leading`` are the user's columns that rank first, best first."""
     head = np.arange(job.n_features) if standing.head is None else standing.head
-    owner, leading = head[job.features(np.arange(job.table.shape[1]))], leading[head[leading] == leading]
+    owner = head[job.features(np.arange(job.table.shape[1]))]
+    leading = leading[head[leading] == leading]  # one column for each feature
     leaders = job.with_included[np.isin(owner[job.with_included], leading)]
     layout = _Layout(owner, np.sort(np.concatenate([job.columns, standing.having(Status.COPY)])), leaders)
     sample, bases, words = _sample(job), Bases.of(job.data, job.given()), Words.of(job, task)
-    Z = sample.table.fetch(job.executor, leaders) if leaders.size else np.empty((len(sample.rows), 0))
+    Z = sample.fetch(job, leaders, GROUPED_SUMMARY if _are_dependent(job.data) else SUMMARY).values
     cross, pairs = _read(job, sample, bases, layout.tested, Z)
 
     p_values, direction = np.full(len(owner), np.nan), np.full(len(owner), "", object)
     if bases.targets.size:
         p_values[layout.tested] = special.fdtrc(*f_freedom(bases), f_values(job, bases, layout.tested, cross))
-        axes = target_axes(bases.targets, job.data.target.matrix(), job.data.weights)
-        direction[layout.tested] = words.linear(cross[:, bases.given.shape[1] :] @ axes)
+        direction[layout.tested] = _directions(job, bases, words, cross)
     best = _best_columns(layout, p_values)
     if _are_dependent(job.data):
         is_tested, p_values = np.isin(leaders, layout.tested), np.full(len(owner), np.nan)
-        p_values[leaders[is_tested]] = grouped_p_values(job, sample, Z[:, is_tested], leaders[is_tested])
+        p_values[leaders[is_tested]] = grouped_p_values(job, sample, Columns(Z[:, is_tested], leaders[is_tested]))
     details = _of_features(job, layout, best, p_values, direction)
+    if bases.targets.size and (two_levels := _with_two_levels(job, head, standing)).size:
+        details.direction[two_levels] = _level_directions(job, bases, words, two_levels)
 
     places = [np.flatnonzero(owner[leaders] == feature) for feature in leading]
     for feature, gain in zip(leading, gains(job, sample, Z, places), strict=True):
@@ -78,6 +80,26 @@ def describe_features(job: Job, standing: Standing, leading: np.ndarray, task: T
     return Details(details.adds[head], details.direction[head], details.p_value[head], details.q_value[head], stand_ins)
 
 
+def _directions(job: Job, bases: Bases, words: Words, cross: np.ndarray) -> np.ndarray:
+    """Return the directions of columns, from their products with `f_vectors`."""
+    axes = target_axes(bases.targets, job.data.target.matrix(), job.data.weights)
+    return words.linear(cross[:, bases.given.shape[1] :] @ axes)
+
+
+def _with_two_levels(job: Job, head: np.ndarray, standing: Standing) -> np.ndarray:
+    """Return the ranked categories that have two levels, and are in no group. Their codes have a sign."""
+    columns = np.array([j for j, levels in job.data.schema.levels.items() if len(levels) == 2], np.intp)
+    stands_alone = np.bincount(head)[head[columns]] == 1
+    return np.sort(columns[stands_alone & (standing.status[columns] == Status.RANKED)])
+
+
+def _level_directions(job: Job, bases: Bases, words: Words, columns: np.ndarray) -> list[str]:
+    """Return what goes with the second level of each category, as in "treated: lower risk"."""
+    directions = _directions(job, bases, words, cross_products(job.executor, job.table, columns, f_vectors(bases)))
+    seconds = [job.data.schema.levels[j][1] for j in columns.tolist()]
+    return [direction and f"{level}: {direction}" for level, direction in zip(seconds, directions, strict=True)]
+
+
 def _best_columns(layout: _Layout, p_values: np.ndarray) -> np.ndarray:
     """Return the column that speaks for each feature: of several, the one with the least p-value."""
     ordered = layout.tested[np.lexsort((p_values[layout.tested], layout.owner[layout.tested]))]
@@ -86,7 +108,8 @@ def _best_columns(layout: _Layout, p_values: np.ndarray) -> np.ndarray:
 
 def _of_features(job: Job, layout: _Layout, best: np.ndarray, p_values: np.ndarray, directions: np.ndarray) -> Details:
     """Return what the features' best columns say of them, each alone."""
-    (adds, p_value, q_value), direction = np.full((3, job.n_features), np.nan), np.full(job.n_features, "", object)
+    adds, p_value, q_value = np.full((3, job.n_features), np.nan)
+    direction = np.full(job.n_features, "", object)
     p_value[layout.owner[best]], direction[layout.owner[best]] = p_values[best], directions[best]
     p_value[job.with_gaps] = np.minimum(2 * p_value[job.with_gaps], 1)  # the better of two tests
     is_known = ~np.isnan(p_value)
@@ -99,11 +122,8 @@ def _of_features(job: Job, layout: _Layout, best: np.ndarray, p_values: np.ndarr
 
 def _near_copies(layout: _Layout, best: np.ndarray, pairs: _Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Return leading features, and beside each one a stand-in, closest first."""
-    first, second, silent = (
-        layout.leaders[pairs.leader],
-        layout.tested[pairs.other],
-        layout.tested[~np.isin(layout.tested, best)],
-    )
+    first, second = layout.leaders[pairs.leader], layout.tested[pairs.other]
+    silent = layout.tested[~np.isin(layout.tested, best)]  # another column speaks for their features
     counts = ~np.isin(first, silent) & ~np.isin(second, silent) & (layout.owner[first] != layout.owner[second])
     order = np.flatnonzero(counts)[np.argsort(-pairs.closeness[counts].round(6), kind="stable")]
     return layout.owner[first[order]], layout.owner[second[order]]
@@ -134,6 +154,7 @@ def _read(job: Job, sample: Sample, bases: Bases, columns: np.ndarray, Z: np.nda
 def _products(
     executor: Executor, table: Table, columns: np.ndarray, vectors: np.ndarray, leaders: np.ndarray
 ) -> tuple[np.ndarray, _Pairs]:
+    """Return the columns' products with ``vectors``, and the pairs whose products with ``leaders`` show near copies."""
     both, width = np.hstack([vectors, leaders]), vectors.shape[1]
     products, pairs = np.empty((len(columns), width)), [_Pairs(*np.empty((3, 0), np.intp))]
     for places in batches(np.arange(len(columns)), _MOST_PRODUCTS // max(1, both.shape[1])):

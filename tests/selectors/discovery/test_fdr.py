@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 import dfs
 from benchmarks import discoveries
 from dfs import DfsError, RandomCCASelector
-from dfs.selectors.discovery import run
+from dfs.selectors.discovery import run, sample
 from tests.problems import planted
 
 pytestmark = pytest.mark.filterwarnings("ignore:No feature can be claimed")
@@ -117,12 +119,29 @@ def test_scans_find_what_the_ranking_did_not_offer(monkeypatch):
 
 
 def test_a_tall_table_is_sampled_and_keeps_its_rare_cases(monkeypatch):
-    monkeypatch.setattr(run, "MOST_ROWS", 300)
+    monkeypatch.setattr(sample, "MOST_ROWS", 300)
     X, y = np.random.default_rng(0).standard_normal((5000, 150)), np.arange(5000) % 100 == 0
     X[y, 9] += 1.5
     X[:, 10] = X[:, 9] + 0.7 * X[:, 10]
     summary = RandomCCASelector(fdr=0.01, random_state=0).fit_summary(X, y)
     assert summary[summary.selected][["feature", "stand_ins"]].to_numpy().tolist() == [["x9", ("x10",)]]
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(30_000) // 2], ids=["independent", "grouped"])
+def test_the_leading_features_are_held_within_memory_or_refused(groups):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 0.5, (30_000, 128)).astype(np.float32)  # skewed, so each column has all three terms
+    y = X[:, 7] + rng.standard_normal(30_000)
+    with pytest.raises(DfsError, match=r"fdr, which holds 30,000 rows .* 171 MB, but .* 160 MB.* Raise `memory`"):
+        RandomCCASelector(fdr=0.01, memory="160MB", random_state=0).fit(X, y, groups)
+    tracemalloc.start()
+    try:
+        summary = RandomCCASelector(fdr=0.01, memory="175MB", n_jobs=1, random_state=0).fit_summary(X, y, groups=groups)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert summary.column[summary.selected].tolist() == [7]
+    assert peak < 175e6
 
 
 def test_container_cluster_and_checkpoint_change_nothing(tmp_path, client):

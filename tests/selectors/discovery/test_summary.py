@@ -63,6 +63,31 @@ def test_directions_are_words():
     assert several.direction[:2].tolist() == ["positive for target 0", "negative for target 1"]
 
 
+def test_a_feature_without_any_correlation_has_no_direction():
+    y = np.arange(40) % 2
+    X = np.column_stack([np.arange(40) // 2 % 5, y + np.arange(40) % 3])
+    assert by_column(FTestSelector().fit(X, y)).direction.tolist() == ["", "high in 1"]
+
+
+def test_a_category_of_two_levels_has_the_direction_of_its_second():
+    rng = np.random.default_rng(0)
+    treated, smokes, left, right, sex = rng.random((5, 400)) < 0.5
+    arm = pd.Categorical(np.where(treated, "drug", "placebo"), ["placebo", "drug"])
+    X = pd.DataFrame({"arm": arm, "smokes": smokes, "left": left, "right": right, "sex": np.where(sex, "f", "m")})
+    X.loc[:20, "arm"] = None
+    y = 1.0 * smokes - treated + left + sex + rng.standard_normal(400)
+    selector = FTestSelector(keep_together={"sides": ["left", "right"]}).fit(X, y)
+    assert by_column(selector).direction.tolist() == ["drug: negative", "True: positive", "", "", "m: negative"]
+
+
+def test_a_summary_that_does_not_fit_is_refused_and_a_shorter_one_is_given():
+    X, y, relevant = planted(20_000, 200)
+    selector = FTestSelector(memory="80MB").fit(X, y)
+    with pytest.raises(DfsError, match=r"The summary, which holds 20,000 rows .* n_leading"):
+        selector.summary(200)
+    assert sorted(selector.summary(10).column[:3]) == relevant.tolist()
+
+
 def test_stand_ins_come_from_the_whole_table_closest_first():
     X, _, _ = planted(400, 3000)
     y = X[:, 10] + 0.1 * X[:, 11]
