@@ -7,17 +7,37 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfs.data.dataset import Dataset
 from dfs.data.source import Source
 from dfs.data.targets import numbered
 from dfs.engine.cost import Stage, Workers, table_pass
+from dfs.engine.executor import Executor
 from dfs.errors import DfsError
 from dfs.numerics.geometry import best_first
 from dfs.selectors.discovery.comparisons import FEWEST_UNITS, Comparison
 from dfs.selectors.discovery.kernel import MOST_TERMS, Candidates, Claim, Hypotheses, Trial, best_claims, new_trials
-from dfs.selectors.discovery.sample import FDR, Columns, Sample, comparisons_in, hypotheses_of, without_repeats
+from dfs.selectors.discovery.sample import (
+    FDR,
+    SUMMARY,
+    Columns,
+    Sample,
+    comparisons_in,
+    hypotheses_of,
+    two_level_columns,
+    without_repeats,
+)
 from dfs.selectors.discovery.scan import scan
 from dfs.selectors.discovery.tails import q_values
-from dfs.selectors.job import FullRanking, Job, Ranking, Standing, Status, full_ranking, scores_from_order
+from dfs.selectors.job import (
+    FEWEST_MISSING,
+    FullRanking,
+    Job,
+    Ranking,
+    Standing,
+    Status,
+    full_ranking,
+    scores_from_order,
+)
 
 _NEWCOMERS = 128  # columns, from the ranking and then from each scan
 _MOST_HELD = 2**26  # values of the candidates' terms, beyond which those outside the model make room
@@ -68,6 +88,14 @@ def stages(rate: float | None, source: Source, workers: Workers) -> list[Stage]:
     return [replace(one, name="discoveries: fetch (at most)", passes=2), one]
 
 
+def require_room(executor: Executor, data: Dataset, rate: float | None, n_leading: int | None) -> None:
+    """Refuse, before the ranking starts, discoveries or a summary whose first columns the client could not hold."""
+    if rate is not None:
+        FDR.require(executor, data, min(_NEWCOMERS, data.source.shape[1]))
+    if n_leading is not None:
+        SUMMARY.require(executor, data, min(n_leading, data.source.shape[1]))
+
+
 def nothing_found(rate: float | None, groups: np.ndarray | None) -> str:
     """Return the message for an empty selection, with its likely cause."""
     message = f"No feature can be claimed at a false discovery rate of {rate}"
@@ -83,7 +111,8 @@ def discoveries_first(standing: Standing, job: Job, ranking: Ranking, rate: floa
     """Test the job's features, and move those that can be claimed to the front of its ranking."""
     order, q = best_first(ranking.scores), np.full(job.n_features, np.nan)
     if order.size:
-        q = _q_given_others(job, job.columns[order], rate)
+        tested = _with_codes(job, standing, job.columns[order])
+        q = _q_given_others(replace(job, columns=np.sort(tested)), tested, rate)
     is_unclaimed = q[job.features(job.columns[order])] > rate
     order = order[np.argsort(is_unclaimed, kind="stable")]
     full = full_ranking(standing, job, Ranking(scores_from_order(order)))
@@ -93,6 +122,17 @@ def discoveries_first(standing: Standing, job: Job, ranking: Ranking, rate: floa
         np.fmin.at(by_head, standing.head, q)
         q = by_head[standing.head]
     return Discoveries(full._replace(own_size=size), q)
+
+
+def _with_codes(job: Job, standing: Standing, ranked: np.ndarray) -> np.ndarray:
+    """Put the codes of a category of two levels in the place of its encoding: they never saw the target.
+
+    So their test needs no margin. A category with gaps has a third level, and stays encoded.
+    """
+    categories, features = two_level_columns(job, standing), job.features(ranked)
+    is_coded = np.isin(features, categories[job.table.missing[categories] < FEWEST_MISSING])
+    columns = np.where(is_coded, features, ranked)
+    return columns[np.sort(np.unique(columns, return_index=True)[1])] if is_coded.any() else ranked
 
 
 def _q_given_others(job: Job, ranked: np.ndarray, rate: float) -> np.ndarray:

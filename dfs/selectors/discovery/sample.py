@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfs.data.dataset import RowData
 from dfs.data.targets import numbered
+from dfs.engine.executor import Executor
 from dfs.engine.table import Table
 from dfs.numerics.clipping import clipped_scores
 from dfs.numerics.moments import Scaling
@@ -14,7 +16,7 @@ from dfs.numerics.sampling import sample_rows
 from dfs.selectors.discovery.comparisons import Comparison, comparisons, units_in_time, units_of
 from dfs.selectors.discovery.kernel import Hypotheses, terms_of
 from dfs.selectors.features.kernel import LEAST_EVIDENCE
-from dfs.selectors.job import FEWEST_MISSING, Job
+from dfs.selectors.job import FEWEST_MISSING, Job, Standing, Status
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,17 @@ class Use(NamedTuple):
     per_target: int
     per_given: int  # a covariate's column, or an included one
     remedy: str
+
+    def require(self, executor: Executor, data: RowData, n_columns: int, n_included: int = 0, held: int = 0) -> None:
+        """Refuse a run that has no room for so many columns, beside ``held`` bytes of others.
+
+        Fewer rows would fit, but the result would then depend on the machine.
+        """
+        n_rows = min(len(data.target.values), MOST_ROWS)
+        n_given = n_included + (0 if data.covariates is None else data.covariates.matrix().shape[1])
+        per_row = self.per_column * n_columns + self.per_target * data.target.n_columns + self.per_given * n_given
+        what = f"{self.name}, which holds {n_rows:,} rows of the leading features,"
+        executor.require_held(held + n_rows * per_row, what, f"Raise `memory`, or {self.remedy}")
 
 
 FDR = Use("fdr", 44, 64, 160, "rank without fdr")
@@ -63,17 +76,10 @@ class Sample(NamedTuple):
         return Sample(self.rows[places], self.table.over(self.table.source.view(places)), self.weights[places])
 
     def fetch(self, job: Job, indices: np.ndarray, use: Use, held: int = 0) -> Columns:
-        """Return some columns, or refuse if there is no room to work on them beside ``held`` bytes of others.
-
-        Fewer rows would fit, but the result would then depend on the machine.
-        """
-        n_rows, covariates = len(self.rows), job.data.covariates
+        """Return some columns, if there is room to use them beside ``held`` bytes of others."""
         if not indices.size:
-            return Columns(np.empty((n_rows, 0)), indices)
-        n_given = len(job.included) + (0 if covariates is None else covariates.matrix().shape[1])
-        per_row = use.per_column * len(indices) + use.per_target * job.data.target.n_columns + use.per_given * n_given
-        what = f"{use.name}, which holds {n_rows:,} rows of the leading features,"
-        job.executor.require_held(held + n_rows * per_row, what, f"Raise `memory`, or {use.remedy}")
+            return Columns(np.empty((len(self.rows), 0)), indices)
+        use.require(job.executor, job.data, len(indices), len(job.included), held)
         indices = np.sort(indices)
         return Columns(self.table.fetch(job.executor, indices), indices)
 
@@ -94,6 +100,14 @@ def without_repeats(job: Job, sample: Sample, leaders: Columns) -> tuple[Sample,
     logger.info(f"Copies of other rows, which add no evidence for fdr: {is_repeat.sum():,}.")
     kept = np.flatnonzero(~is_repeat)
     return sample.take(kept), leaders._replace(values=leaders.values[kept])
+
+
+def two_level_columns(job: Job, standing: Standing) -> np.ndarray:
+    """Return the ranked categories that have two levels and are in no group. Their codes serve as numbers."""
+    columns = np.array(sorted(j for j, levels in job.data.schema.levels.items() if len(levels) == 2), np.intp)
+    if standing.head is not None:
+        columns = columns[np.bincount(standing.head)[standing.head[columns]] == 1]
+    return columns[standing.status[columns] == Status.RANKED]
 
 
 def hypotheses_of(job: Job, rate: float) -> Hypotheses:

@@ -14,7 +14,7 @@ from dfs.selectors.bases import Bases
 from dfs.selectors.discovery.alone import f_freedom, f_values, f_vectors, grouped_p_values
 from dfs.selectors.discovery.effects import Words, gains, target_axes
 from dfs.selectors.discovery.kernel import STAND_IN
-from dfs.selectors.discovery.sample import GROUPED_SUMMARY, SUMMARY, Columns, Sample
+from dfs.selectors.discovery.sample import GROUPED_SUMMARY, SUMMARY, Columns, Sample, two_level_columns
 from dfs.selectors.discovery.tails import q_values
 from dfs.selectors.job import Job, Standing, Status
 
@@ -67,7 +67,7 @@ def describe_features(job: Job, standing: Standing, leading: np.ndarray, task: T
         is_tested, p_values = np.isin(leaders, layout.tested), np.full(len(owner), np.nan)
         p_values[leaders[is_tested]] = grouped_p_values(job, sample, Columns(Z[:, is_tested], leaders[is_tested]))
     details = _of_features(job, layout, best, p_values, direction)
-    if bases.targets.size and (two_levels := _with_two_levels(job, head, standing)).size:
+    if bases.targets.size and (two_levels := two_level_columns(job, standing)).size:
         details.direction[two_levels] = _level_directions(job, bases, words, two_levels)
 
     places = [np.flatnonzero(owner[leaders] == feature) for feature in leading]
@@ -84,13 +84,6 @@ def _directions(job: Job, bases: Bases, words: Words, cross: np.ndarray) -> np.n
     """Return the directions of columns, from their products with `f_vectors`."""
     axes = target_axes(bases.targets, job.data.target.matrix(), job.data.weights)
     return words.linear(cross[:, bases.given.shape[1] :] @ axes)
-
-
-def _with_two_levels(job: Job, head: np.ndarray, standing: Standing) -> np.ndarray:
-    """Return the ranked categories that have two levels, and are in no group. Their codes have a sign."""
-    columns = np.array([j for j, levels in job.data.schema.levels.items() if len(levels) == 2], np.intp)
-    stands_alone = np.bincount(head)[head[columns]] == 1
-    return np.sort(columns[stands_alone & (standing.status[columns] == Status.RANKED)])
 
 
 def _level_directions(job: Job, bases: Bases, words: Words, columns: np.ndarray) -> list[str]:

@@ -105,6 +105,16 @@ def test_included_features_are_kept_and_a_group_is_one_discovery():
     )
 
 
+def test_a_category_of_two_levels_is_tested_as_its_indicator_is():
+    rng = np.random.default_rng(0)
+    numbers = pd.DataFrame({"treated": rng.integers(2, size=400), "age": rng.standard_normal(400)})
+    y = 0.8 * numbers.treated + numbers.age + rng.standard_normal(400)
+    text = numbers.assign(treated=np.where(numbers.treated, "yes", "no"))
+    expected, summary = (RandomCCASelector(fdr=0.01, random_state=0).fit_summary(X, y) for X in (numbers, text))
+    assert summary.selected.all()
+    np.testing.assert_allclose(np.log(summary.q_given_others), np.log(expected.q_given_others), rtol=1e-4)
+
+
 def test_an_exact_fit_ends_the_search():
     X, y, relevant = planted(200, 300, noise=0)
     assert found(X, y) == relevant.tolist()
