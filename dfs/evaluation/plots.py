@@ -25,6 +25,7 @@ _SHADES = LinearSegmentedColormap.from_list("dfs", ["#f5f8fc", "#8db6e6", "#123f
 _BASELINE_STYLES: dict[str, Any] = {ALL_FEATURES: "--", COVARIATES_ALONE: "-.", INCLUDED_ALONE: (0, (6, 2, 1, 2, 1, 2))}
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # users' text may hold dollar signs
 _LONGEST_LABEL = 44
+_LABEL_WIDTH = 0.045  # as a share of the axis
 _LEAST_Q = 1e-300
 _MOST_CLASSES, _MOST_ANNOTATED, _MOST_POINTS = 40, 14, 2000
 MOST_DESCRIPTORS, _MOST_FUNCTIONALS = 25, 36
@@ -81,7 +82,8 @@ def plot_curves(result: Evaluation, ax: Axes | None = None) -> Axes:
     elif sizes[-1] > 25 * sizes[0] or len(sizes) < 5:
         ax.set_xscale("log")
     if len(sizes) <= 12:
-        ax.set_xticks([s for s, after in zip(sizes, [*sizes[1:], np.inf], strict=True) if after > 1.09 * s])
+        room = (sizes[-1] / max(1, sizes[0])) ** _LABEL_WIDTH  # the ratio of two sizes whose labels just touch
+        ax.set_xticks([s for s, after in zip(sizes, [*sizes[1:], np.inf], strict=True) if after > room * s])
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.xaxis.set_minor_locator(NullLocator())
     if metric in PERCENTAGES:
