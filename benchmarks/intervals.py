@@ -1,6 +1,6 @@
 """Count how often evaluation's 95% interval covers chance, on features that are pure noise.
 
-    python -m benchmarks.intervals [--draws 400] [--only PROTOCOL]
+    python -m benchmarks.intervals [--draws 400] [--only PROTOCOL] [--pooling]
 
 Each draw is a new table of 120 rows and 40 features, ranked by the F test at four sizes. The target is at least 93%.
 "Claims a signal" is the share of draws whose score is called clearly better than a constant guess.
@@ -8,6 +8,7 @@ Each draw is a new table of 120 rows and 40 features, ranked by the F test at fo
 
 import click
 import numpy as np
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import dfs
 from benchmarks.harness import header, row
@@ -29,6 +30,7 @@ PROTOCOLS = {
     "dev and test, refit": ("classes", {"split": DEV, "refit": True}),
     "nested, a quantity": ("quantity", {}),
     "nested, survival": ("survival", {}),
+    "test, a quantity": ("quantity", {"split": TEST}),
 }
 
 
@@ -45,18 +47,36 @@ def noise(kind, rng):
     return X, rng.standard_normal(N_ROWS) if kind == "quantity" else rng.permutation(N_ROWS) % 2
 
 
+def evaluated(name, draw):
+    kind, options = PROTOCOLS[name]
+    X, y = noise(kind, np.random.default_rng([list(PROTOCOLS).index(name), draw]))
+    return dfs.evaluate(X, y, methods="f-test", sizes=SIZES, baselines=False, random_state=draw, n_jobs=1, **options)
+
+
+def areas(predictions):
+    return [area(predictions["true"], predictions["score_1"]) for area in (roc_auc_score, average_precision_score)]
+
+
+def compare_pooling(draws):
+    tables = [evaluated("nested", draw).predictions() for draw in range(draws)]
+    header("Chance is 0.5", "AUC", "Average precision")
+    for name, parts in ("Pooled", tables), ("Mean over folds", [fold for t in tables for _, fold in t.groupby("fold")]):
+        row(name, *(f"{mean:.3f}" for mean in np.mean([areas(part) for part in parts], axis=0)))
+
+
 @click.command(help=__doc__)
 @click.option("--draws", default=400, show_default=True)
 @click.option("--only", type=click.Choice(list(PROTOCOLS)), multiple=True)
-def main(draws, only):
+@click.option("--pooling", is_flag=True, help="Compare pooled AUC and average precision with their means over folds.")
+def main(draws, only, pooling):
+    if pooling:
+        compare_pooling(draws)
+        return
     header("Protocol", "Metric", "Covers chance", "Claims a signal", "AUC covers chance")
     for name in only or PROTOCOLS:
-        (kind, options), covers, claims, covers_auc = PROTOCOLS[name], [], [], []
+        covers, claims, covers_auc = [], [], []
         for draw in range(draws):
-            X, y = noise(kind, np.random.default_rng([list(PROTOCOLS).index(name), draw]))
-            result = dfs.evaluate(
-                X, y, methods="f-test", sizes=SIZES, baselines=False, random_state=draw, n_jobs=1, **options
-            )
+            result = evaluated(name, draw)
             covers.append(result.score.low <= result.chance <= result.score.high)
             claims.append(result.beats_chance)
             if auc := result.outcome().scores.get("auc"):

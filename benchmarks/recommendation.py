@@ -1,48 +1,72 @@
 """Compare the default evaluation's recommended size with the best single size in hindsight.
 
-    python -m benchmarks.recommendation DATA [--rows 1000] [--only SET]
+    python -m benchmarks.recommendation DATA [--rows 10000] [--seeds 3] [--only SET]
 
-DATA/sets and DATA/field hold .npz files with X, y and perhaps groups. Scores are UAR or R^2, in percent.
-"At that size" is the curve at the recommended size. "Expected" is the headline, for which each fold chose its own size
-without its test rows. The best in hindsight is the curve's peak, so luck adds to it: no rule can expect to reach it.
+DATA/sets and DATA/field hold .npz files with X, y and perhaps groups. Each figure is a loss in points of UAR or R^2,
+averaged over seeds of the folds. docs/evaluation.md says what each one compares, under Checks.
 """
 
 from pathlib import Path
+from unittest import mock
 
 import click
 import numpy as np
+import pandas as pd
 
 import dfs
 from benchmarks.harness import header, row, size
+from dfs.scoring.metrics import merit
+
+LOSSES = ("Strict", "Mean curve", "Unseen rows", "Same curve", "Largest size")
+
+
+def peak(scorer, metric, curve):
+    """Stand in for the size rule, and take the best score whatever its size."""
+    return int(merit(metric.name, np.array([versions[0] for versions in curve])).argmax())
+
+
+def losses(X, y, groups, n_seeds):
+    """Return the `LOSSES`, and the recommendation's median share of the largest size."""
+    task, metric = ("regression", "r2") if y.dtype.kind == "f" else ("classification", "uar")
+    curves, runs = [], []
+    for seed in range(n_seeds):
+        options = {"groups": groups, "task": task, "baselines": False, "random_state": seed}
+        result = dfs.evaluate(X, y, **options)
+        with mock.patch("dfs.evaluation.comparison.fewest_as_good", peak):
+            by_peak = dfs.evaluate(X, y, **options)
+        curves.append(curve := result.table.set_index("size")[metric])
+        runs.append([result.summary[metric].item(), by_peak.summary[metric].item(), curve[result.size], result.size])
+    expected, of_peaks, at_size, sizes = np.transpose(runs)
+    curves = pd.DataFrame(curves)
+    best, mean_curve = curves.max(axis=1).mean(), curves.mean()
+    gaps = [
+        best - expected,
+        mean_curve.max() - expected,
+        of_peaks - expected,
+        best - at_size,
+        best - mean_curve.iloc[-1],
+    ]
+    return [*(100 * np.mean(gap) for gap in gaps), np.median(sizes) / mean_curve.index[-1]]
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--rows", type=int, help="Use a random sample of larger sets.")
+@click.option("--rows", default=10_000, show_default=True, help="Use a random sample of larger sets.")
+@click.option("--seeds", default=3, show_default=True)
 @click.option("--only", multiple=True, help="A set's name.")
-@click.option("--baselines", is_flag=True, help="Score all features too.")
-def main(data, rows, only, baselines):
-    header("Set", "Shape", "Size", "Largest", "At that size", "Expected", "Best in hindsight", "All features")
-    losses, shares = [], []
+def main(data, rows, seeds, only):
+    header("Set", "Shape", *LOSSES, "Share of the largest size")
+    found = []
     for path in sorted(path for folder in ("sets", "field") for path in (data / folder).glob("*.npz")):
         if only and path.stem not in only:
             continue
         table = np.load(path)
         kept = np.sort(np.random.default_rng(0).permutation(len(table["y"]))[:rows])
         X, y, groups = table["X"][kept], table["y"][kept], table["groups"][kept] if "groups" in table else None
-        task, metric = ("regression", "r2") if y.dtype.kind == "f" else ("classification", "uar")
-        result = dfs.evaluate(X, y, groups=groups, task=task, baselines=baselines)
-        curve = 100 * result.table.query("method == @result.method").set_index("size")[metric]
-        scores = 100 * result.summary[metric]
-        figures = (curve[result.size], scores[result.method], curve.max(), scores.get("all features", np.nan))
-        row(path.stem, size(X.shape), result.size, curve.index[-1], *(f"{x:.1f}" if x == x else "" for x in figures))
-        losses.append([curve.max() - figures[0], curve.max() - figures[1], curve.max() - curve.iloc[-1]])
-        shares.append(result.size / curve.index[-1])
-    at_size, expected, largest = np.mean(losses, axis=0)
-    print(f"\nMean points under the best in hindsight: {at_size:.2f} at the recommended size, {expected:.2f} expected,")
-    print(
-        f"and {largest:.2f} at the largest size. The median recommendation is {np.median(shares):.0%} of the largest."
-    )
+        found.append(losses(X, y, groups, seeds))
+        row(path.stem, size(X.shape), *(f"{each:z.2f}" for each in found[-1]))
+    for name, average in (("Mean", np.mean), ("Median", np.median)):
+        row(name, "", *(f"{each:z.2f}" for each in average(found, axis=0)))
 
 
 if __name__ == "__main__":
