@@ -10,7 +10,7 @@ import click
 
 import dfs
 from dfs.cli.inputs import input_options, open_input
-from dfs.cli.running import jobs_option, memory_option, run_options, settings_option
+from dfs.cli.running import jobs_option, load_selectors, memory_option, run_options, settings_option
 from dfs.errors import DfsError, some_of, without_credentials
 from dfs.scoring.names import LEARNERS, METRICS
 from dfs.selectors.registry import DEFAULT_METHOD, METHODS, make_selector
@@ -90,6 +90,7 @@ def evaluate(
     **parameters: Any,
 ) -> None:
     """Find how many features to keep, and how well they predict unseen rows."""
+    load_selectors()
     storage_options = options.get("storage_options")
     held_out = {role: path for role, path in (("dev", dev), ("test", test)) if path is not None}
     if (predict is None) != (output is None):

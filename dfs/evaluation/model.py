@@ -36,7 +36,7 @@ class Recipe:
 
     @classmethod
     def of(cls, study: Study, columns: np.ndarray, learner: Learner, setting: int, decision: Decision | None) -> Self:
-        inputs, target = Inputs.of(study.data, columns, study.matrix), study.data.target
+        inputs, target = Inputs.of(study.data, columns), study.data.target
         return cls(inputs, learner, setting, decision, target.task, target.classes)
 
     def __repr__(self) -> str:

@@ -33,13 +33,13 @@ class Inputs(NamedTuple):
     unused_text: list[int]  # the table's other columns that need not hold numbers
 
     @classmethod
-    def of(cls, data: Dataset, columns: np.ndarray, matrix: str | None) -> "Inputs":
+    def of(cls, data: Dataset, columns: np.ndarray) -> "Inputs":
         taken = data.schema.take(columns)
         names = np.array([f"x{j}" for j in columns], object) if taken.names is None else taken.names
         covariates = None if data.covariates is None else data.covariates.schema
         unused_text = sorted({*data.schema.levels, *data.schema.passed_over} - set(columns.tolist()))
         schema, is_named = Schema(names, taken.levels), taken.names is not None
-        return cls(columns, schema, data.source.shape[1], is_named, covariates, matrix, unused_text)
+        return cls(columns, schema, data.source.shape[1], is_named, covariates, data.matrix, unused_text)
 
     @property
     def by_position(self) -> Schema:

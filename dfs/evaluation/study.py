@@ -25,7 +25,6 @@ class Study:
     positive: int  # of two classes, the code of the one to detect
     column_names: dict[str, str]  # of the target, the groups and so on, where they are columns of the table
     notes: list[str]
-    matrix: str | None  # which of an AnnData's matrices the features are
 
     @property
     def ranked(self) -> Dataset:

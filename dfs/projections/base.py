@@ -44,6 +44,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
     eigenvalues_: np.ndarray
     _restored_scheduler: Scheduler = None
     _like: Schema | None = None  # the fitted table's, if it has categories or columns that were passed over
+    _matrix: str | None = None  # which of an AnnData's matrices was fitted
 
     @abstractmethod
     def _project(self, executor: Executor, source: Source) -> np.ndarray:
@@ -61,11 +62,11 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         check_is_fitted(self, "eigenvalues_")
         scheduler = self.scheduler if self._has_cluster() else None
         if self._like is None:
-            source, names = open_features(X, self.storage_options, scheduler)
+            source, names = open_features(X, self.storage_options, scheduler, self._matrix)
             self._check_features(source.shape[1], names)
         else:
             options = {"storage_options": self.storage_options, "scheduler": scheduler, "need_target": False}
-            source, names = open_table(X, {}, like=self._like, **options).X, None
+            source, names = open_table(X, {}, like=self._like, matrix=self._matrix, **options).X, None
             self._check_features(source.shape[1], None)
             source = with_indicators(source, self._like)
         scheduler = None if in_memory(source) else scheduler
@@ -97,6 +98,7 @@ class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EngineEstima
         for note in data.notes:
             logger.info(note)
         self._like = data.schema if data.schema.levels or data.schema.passed_over else None
+        self._matrix = data.matrix
         self._record_features(data.source.shape[1], data.schema.names)
         if not data.schema.levels:
             return data

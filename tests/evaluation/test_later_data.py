@@ -53,6 +53,16 @@ def test_anndata_is_read_from_the_matrix_of_training(tmp_path):
         dfs.evaluate(store, test=plain, **QUICK)
 
 
+def test_a_projection_transforms_the_matrix_that_it_fitted(tmp_path):
+    pytest.importorskip("h5py")
+    from tests.ingestion.test_anndata import written
+
+    path = written(tmp_path / "cells.h5ad", np.asarray)
+    store = dfs.ingest(path, tmp_path / "doubled.zarr", "kind", key="doubled")
+    projection = dfs.LFDA().fit(store)
+    np.testing.assert_allclose(projection.transform(path), projection.transform(store))
+
+
 def test_booleans_may_come_as_numbers(model):
     assert set(model.feature_names_in_) == {"code", "flag"}
     for kind in (int, float):
