@@ -92,7 +92,7 @@ class Dataset(RowData):
     schema: Schema = field(default_factory=Schema)
     notes: tuple[str, ...] = ()  # what was assumed, joined, decoded or left out when it was opened
     groups_name: str | None = None
-    matrix: str | None = None  # which of an AnnData's matrices the features are, such as "layers/counts"
+    matrix: str | None = None  # which of its file's or AnnData's matrices the table is, such as "layers/counts"
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows, without copying the features."""

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from os.path import commonpath
 from typing import Any
 from urllib.parse import unquote
@@ -50,6 +51,8 @@ _PARTITION_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PARTITION_NUMBER = re.compile(rf"0|-?[1-9]\d*|{_PARTITION_NULL}")
 _PACKAGES = {"h5py": "h5py", "python_calamine": "python-calamine", "bed_reader": "bed-reader"}
 _SVMLIGHT_ROW = re.compile(r"\s*[-+.,\deE]+\s+(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
+_ARFF_DECLARATION = re.compile(r"@(relation|attribute)(\s|$)", re.IGNORECASE)
+_MOST_TITLES = 3
 _PANDAS_LOCK = threading.RLock()
 
 
@@ -243,6 +246,7 @@ def _text_reader(file: TextFile) -> str:
     texts = (text.lstrip()[:200] for _, text in file.lines())
     # A row of svmlight that is all zeros has only its label, which tells nothing.
     first = next((text for text in texts if text[0] not in "%#" and not re.fullmatch(r"[-+.\d]+\s*", text)), "")
-    if first.lower().startswith(("@relation", "@attribute")):
+    # Below a stray title, ARFF's declarations would pass for more titles of a CSV file.
+    if any(map(_ARFF_DECLARATION.match, (first, *islice(texts, _MOST_TITLES)))):
         return "arff.read_arff"
     return "svmlight.read_svmlight" if _SVMLIGHT_ROW.match(first) else "delimited.read_delimited"

@@ -51,7 +51,7 @@ _FEWEST_NAMED = 8  # In fewer rows, categories and labels may well all differ.
 _CHANCE = 1e-6  # What is rarer than this is no accident.
 
 
-@np.errstate(invalid="ignore")  # An infinite value is refused later, by its row and column.
+@np.errstate(all="ignore")  # An infinite value is refused later, by its row and column.
 def leave_out_identifiers(table: RawTable, request: Request) -> None:
     """Leave out the columns that name, number or date the rows. Tables are often sorted by class, which they leak."""
     settled = {*table.left_out, *request.kept_columns(table.names)}
@@ -74,7 +74,7 @@ def leave_out_identifiers(table: RawTable, request: Request) -> None:
         table.left_out |= dict.fromkeys(shuffled, IDENTIFIERS)
 
 
-@np.errstate(invalid="ignore")
+@np.errstate(all="ignore")
 def first_rows(table: RawTable, settled: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return the columns that are worth a look, and their first rows."""
     columns = np.arange(len(table.names))
@@ -186,7 +186,7 @@ def leave_out_copies(table: RawTable, given: Mapping[str, Column], request: Requ
                 table.left_out[position] = f"the same values as {name!r}"
 
 
-@np.errstate(invalid="ignore")
+@np.errstate(all="ignore")
 def find_subjects(table: RawTable, target: Column, taken: Collection[int], request: Request) -> dict[str, Column]:
     """Return the column by which rows share a subject, who has one target value, and leave out all such columns."""
     rows = np.flatnonzero(is_present(target.values))

@@ -163,7 +163,8 @@ def _keys_of_data(data: RawTable, others: Sequence[Key], request: Request) -> li
     if data.ids_are_given or matching(request.ids, names):
         return keys
     identifiers = {column for column, reason in data.left_out.items() if reason == IDENTIFIERS}
-    identifiers |= {column for column in data.levels.keys() - data.left_out.keys() if data.is_varied(column)}
+    texts = data.levels.keys() - data.left_out.keys() - request.categorical_columns(data.names)
+    identifiers |= {column for column in texts if data.is_varied(column)}
     shared = {fold(key.name) for key in others if key.is_identifier or key.is_varied} - {""}
     columns = identifiers | {column for column, name in enumerate(names) if shared and fold(name) in shared}
     for column in sorted(columns - set(matching(request.targets, names))):

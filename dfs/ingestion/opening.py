@@ -12,7 +12,7 @@ import numpy as np
 from dfs.data.arrays import SlicedSource
 from dfs.data.dataset import Dataset, Schema
 from dfs.data.source import Container, Source
-from dfs.data.targets import TASKS
+from dfs.data.targets import TASKS, Task
 from dfs.errors import DfsError
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, covariate_notes, covariates_of, times_of
@@ -71,6 +71,8 @@ def open_dataset(
         return X
     columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "covariates": covariates, "order": order}
     table = open_table(X, columns, keep=keep, key=key, task=task, storage_options=storage_options, scheduler=scheduler)
+    if key and table.matrix is None and not isinstance(sources_of(X)[0], str | os.PathLike):
+        raise DfsError(f"key is {key!r}, but X is a single table. Give the AnnData or the file, or leave key out.")
     if "y" not in table.roles:
         raise DfsError("This estimator requires y to be passed, but the target y is None, and X has no target.")
     labelled = table.complete("y") & (table.complete("event") if "event" in table.roles else True)
@@ -150,20 +152,22 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
     data.scheduler = request.scheduler
     take_column_called_groups(data, request)
     data.settle_numbers()
-    for role, names in request.named.items():
-        if len(names) == data.n_rows > 1 and not matching(names[:2], data.all_names):  # labels that happen to differ
-            given = given | {role: list(names)}
+    given = given | _values_taken_for_names(data, request)
     request = replace(request, named={role: names for role, names in request.named.items() if role not in given})
     if request.guess and data.may_hold_bookkeeping:
         leave_out_identifiers(data, request)
     name_rows(data, request)
-    roles = assign_roles(data, labels, request, given)
-    features = features_of(data, roles.taken, request) if request.like is None else features_like(data, request)
-    contents = Contents(*features, sample_ids=data.sample_ids, notes=data.notes, matrix=request.matrix or data.matrix)
-    if request.like is None:
-        refuse_target_as_covariate(roles.columns)
-    split_survival(roles.columns, request.task, data.notes)
 
+    roles = assign_roles(data, labels, request, given)
+    if request.like is None:
+        source, schema = features_of(data, roles.taken, request)
+        refuse_target_as_covariate(roles.columns)
+    else:
+        source, schema = features_like(data, request)
+    contents = Contents(source, schema, sample_ids=data.sample_ids, notes=data.notes)
+    contents.matrix = request.matrix or data.matrix
+
+    split_survival(roles.columns, request.task, data.notes)
     targets = roles.columns.get("y", {})
     targets |= {name: decoded_target(each, (data, labels), data.notes, "y" in given) for name, each in targets.items()}
     is_file = isinstance(sources[0], str | os.PathLike)
@@ -171,11 +175,31 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
         raise missing_target(data)
     is_survival = "event" in roles.columns
     asked = "regression" if is_survival else request.task
-    task, tasks = tasks_of(data, contents.schema, targets, asked, request.need_target is not False)
+    task, tasks = tasks_of(data, schema, targets, asked, must_decide=request.need_target is not False)
     contents.task = "survival" if is_survival else task
+    _add_row_columns(contents, roles.columns, tasks, data.vectors)
+    return contents
+
+
+def _values_taken_for_names(data: RawTable, request: Request) -> dict[str, list[str]]:
+    """Return the lists of texts that all differ, as names do, but that name no column and have one for each row."""
+    return {
+        role: list(names)
+        for role, names in request.named.items()
+        if len(names) == data.n_rows > 1 and not matching(names[:2], data.all_names)
+    }
+
+
+def _add_row_columns(
+    contents: Contents,
+    by_role: Mapping[str, Mapping[str, Column]],
+    tasks: Mapping[str, Task | None],
+    others: Mapping[str, Column],
+) -> None:
+    """Add the targets, the columns of the other roles and those that have none, each under a name of its own."""
     held: dict[str, Column] = {}
-    for role, columns in sorted(roles.columns.items(), key=lambda item: item[0] != "y"):
-        for name, column in columns.items():
+    for role in sorted(by_role, key=lambda role: role != "y"):
+        for name, column in by_role[role].items():
             while held.setdefault(name, column) is not column:  # another role's values came under the same name
                 name += "_"
             contents.roles.setdefault(role, []).append(name)
@@ -183,8 +207,7 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
                 contents.columns[name], contents.target_tasks[name] = stored_target(column, tasks[name]), tasks[name]
             else:
                 contents.columns.setdefault(name, stored_groups(column) if role == "groups" else column.plain())
-    contents.columns |= {name: column.plain() for name, column in data.vectors.items() if name not in held}
-    return contents
+    contents.columns |= {name: column.plain() for name, column in others.items() if name not in held}
 
 
 def sources_of(X: Any) -> list[Any]:

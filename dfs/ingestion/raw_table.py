@@ -55,7 +55,7 @@ class RawTable:
     written: dict[int, np.ndarray] = field(default_factory=dict)  # The text of those that proved to be numbers.
     may_hold_bookkeeping: bool = False  # Unlike an array, the source does not say that all its numbers are features.
     absent_is_zero: bool = False
-    matrix: str | None = None  # Which of an AnnData's matrices this is.
+    matrix: str | None = None  # As in `Contents`.
     booleans: set[int] = field(default_factory=set)  # Columns with a role whose 0 and 1 were false and true.
     scheduler: Scheduler = None  # Where to compute the values, if they are a Dask array.
     notes: list[str] = field(default_factory=list)

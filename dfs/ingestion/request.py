@@ -98,7 +98,7 @@ class Request:
     like: Schema | None = None  # the columns to give, as a training table had them
     like_is_ranking: bool = False  # `like` lists only some columns, and may not know all that are categories
     keeps_new_levels: bool = False  # a category that `like` lacks is added to its levels, and is not missing
-    matrix: str | None = None  # of an AnnData, the one that training read; `key` may name another
+    matrix: str | None = None  # of an AnnData or a file of arrays, the one that training read; `key` may name another
     must_know_levels: bool = False  # a column of `like` that has only new categories is refused
     keeps_padding: bool = False  # a column of `like` with a number such as 02 is text
     find_groups: bool = True

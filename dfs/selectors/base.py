@@ -232,6 +232,7 @@ class Selector(RankedColumns):
         self._data, self._details, self._q_given_others = None, {}, None
         wishes = self._wishes(data)
         self._checked_stages(executor, data)
+        discovery.require_room(executor, data, self.fdr, n_leading)
         data = replace(data, source=place(executor, data.source))
         job, standing, self._imprint = self._prepare(executor, data, wishes, self._seed())
         with executor.saving_to(self._open_checkpoint(job)):

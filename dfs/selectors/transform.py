@@ -23,7 +23,7 @@ class FittedColumns(NamedTuple):
     width: int
     schema: Schema
     labels: np.ndarray | None  # their names, or a frame's labels that are not text
-    matrix: str | None  # which of an AnnData's matrices they were
+    matrix: str | None  # as in `Dataset`
     key: str | None = None  # the array or sheet of a file, as `fit` was told
 
     def locate(self, columns: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:

@@ -37,7 +37,8 @@ class Contents:
     notes
         What was assumed, joined, decoded or left out.
     matrix
-        Which of an AnnData's matrices the features are, such as "layers/counts".
+        Which of an AnnData's matrices the features are, such as "layers/counts"; or of a file's arrays, if another is
+        its default.
     """
 
     X: Source

@@ -31,7 +31,7 @@ class Ranked(NamedTuple):
 
     names: list[str]  # best first
     categories: set[str]  # the features that were categories, however much they look like numbers
-    matrix: str | None  # of an AnnData, if it was not X
+    matrix: str | None  # as in `Contents`, if it was not X
 
 
 def reading_columns(table: Contents, order: np.ndarray) -> dict[str, np.ndarray]:

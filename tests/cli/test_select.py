@@ -103,3 +103,15 @@ def test_a_category_stays_one_where_later_values_all_look_like_numbers(output):
     again = dfs.ingest(output, "again.zarr", "y", categorical=["code"] * (output == "o.csv"))
     assert {column: levels.tolist() for column, levels in again.schema.levels.items()} == {0: ["02", "06"]}
     assert_array_equal(again.X[:], [[0, 1], [1, 6]])
+
+
+def test_later_data_is_read_from_the_array_that_was_ranked():
+    usual, other = np.random.default_rng(0).normal(size=(2, 30, 3))
+    np.savez("two.npz", X=usual, other=other, y=np.arange(30) % 2)
+    selector = dfs.FTestSelector(1).fit(dfs.ingest("two.npz", "s.zarr", key="other"))
+    assert_array_equal(selector.transform("two.npz"), best := other[:, selector.get_support()])
+    CliRunner().invoke(rank, "two.npz --key other --method f-test -k 1 -o r.csv", catch_exceptions=False)
+    run("two.npz --ranking r.csv -o o.zarr")
+    assert_array_equal(dfs.open_store("o.zarr").X[:], best)
+    with pytest.raises(dfs.DfsError, match="X is a single table"):
+        selector.fit(usual, np.arange(30) % 2, key="other")

@@ -278,6 +278,8 @@ def test_other_mtx_files_are_read_as_they_stand_or_refused(mtx, tmp_path, ingest
         assert_array_equal(ingest(tmp_path / "other.mtx", need_target=False).X[:], sparse.coo_array(matrix).toarray())
     with pytest.raises(dfs.DfsError, match=r"announces .* Check that it is complete"):
         ingest(saved("\n".join(mtx[:-1]), "short.mtx"), need_target=False)
+    with pytest.raises(dfs.DfsError, match="no line with the matrix's size"):
+        ingest(saved(mtx[0], "empty.mtx"), need_target=False)
     saved("\n".join(CELLS[1:]), "barcodes.tsv")
     with pytest.raises(dfs.DfsError, match=r"needs both features\.tsv and barcodes\.tsv"):
         ingest(path := saved("\n".join(mtx), "matrix.mtx"), y=KIND)

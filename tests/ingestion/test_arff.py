@@ -109,3 +109,9 @@ def test_random_damage_gives_a_store_or_a_deliberate_error(ingest, saved, seed):
             cause = None
             assert len(store.y) == store.shape[0]
         assert cause is None, "".join(characters)
+
+
+def test_a_stray_title_is_named_and_does_not_make_the_file_a_csv(ingest, saved):
+    text = "Voices\n@relation r\n@attribute a numeric\n@attribute b numeric\n@attribute c {x,y}\n@data\n"
+    with pytest.raises(DfsError, match=r"line 1: expected @attribute.*'Voices'"):
+        ingest(saved(text + "1,2,x\n3,4,y\n" * 9, "t.arff"), need_target=False)

@@ -82,6 +82,8 @@ def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) 
     table = read_array(arrays[key], source, request)
     n_rows, width = table.values.shape
     others = {name: array for name, array in arrays.items() if name != key}
+    if _first_match(_MATRIX_NAMES, list(arrays)) not in (None, key):  # Later data must not fall back on that one.
+        table.matrix = key
     if not request.key and any(len(array.shape) == 2 and min(array.shape) > 1 for array in others.values()):
         table.notes.append(f"Took the array {key!r} of {source} for the features (--key says otherwise)")
     target = _first_match(_TARGET_NAMES, list(others))
@@ -120,6 +122,8 @@ def _first_match(patterns: tuple[str, ...], names: list[str]) -> str | None:
 
 def _matrix_key(arrays: Mapping[str, Any], source: str, request: Request) -> str:
     matrices = [name for name, array in arrays.items() if len(array.shape) == 2]
+    if not request.key and request.matrix in matrices:
+        return request.matrix
     key = _first_match((request.key.lstrip("/"),) if request.key else _MATRIX_NAMES, matrices)
     tables = [name for name in matrices if min(arrays[name].shape) > 1]
     if key is None and (request.key or len(tables) != 1):

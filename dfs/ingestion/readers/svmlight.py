@@ -1,9 +1,9 @@
 """svmlight and LIBSVM files, through scikit-learn's parser, a block at a time."""
 
 import io
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column
@@ -38,7 +38,7 @@ def read_svmlight(file: TextFile, request: Request) -> RawTable:
     return table
 
 
-def _parse(block: list[Line], file: TextFile) -> tuple[Any, np.ndarray, np.ndarray]:
+def _parse(block: list[Line], file: TextFile) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
     from sklearn.datasets import load_svmlight_file
 
     try:

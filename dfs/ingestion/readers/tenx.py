@@ -90,7 +90,8 @@ def _listed(companion: Companion, stem: str) -> list[list[str]]:
 def _matrix(path: str, source: str, request: Request, transpose: bool) -> Source:
     with open(path, "rb") as raw, through_codec(raw, source, "rb") as file:
         banner = file.readline()
-        sizes = next(line for line in iter(file.readline, b"") if line.strip() and not line.startswith(b"%"))
+        if not (sizes := next((line for line in file if line.strip() and not line.startswith(b"%")), None)):
+            raise DfsError(f"{source} has no line with the matrix's size. Check that it is a whole Matrix Market file.")
         if b"complex" in banner.lower():
             raise DfsError(f"{source} holds complex numbers; features must be real numbers.")
         if b"coordinate" not in banner.lower():
