@@ -120,16 +120,6 @@ def unpack(packed: np.ndarray) -> np.ndarray:
     return S
 
 
-def symmetric_times(S: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """Return ``S @ B`` for the symmetric ``S`` and a 2-D ``B``."""
-    factor = np.array(B.T, S.dtype, order="C")
-    if factor.shape[1] != len(S):
-        raise ValueError(f"{B.shape} does not match a matrix of order {len(S)}")
-    product, n = np.zeros_like(factor), len(S)
-    _call("symm", "L", "U", n, len(factor), 1.0, S, n, factor, n, 0.0, product, n)
-    return product.T
-
-
 def symmetric(S: np.ndarray) -> np.ndarray:
     """Return the full matrix whose lower triangle is that of ``S``."""
     return np.where(np.tri(len(S), dtype=bool), S, S.T)

@@ -26,7 +26,6 @@ def test_routines_agree_with_numpy(dtype, shape):
     for view in (Z[:, 1:], Z[::-1], Z[:, ::2], Z.T):
         np.testing.assert_allclose(blas.products(view, of_rows=True), np.tril(view @ view.T), **close)
     K, S = blas.products(Z, of_rows=True), Z @ Z.T + np.eye(len(Z))
-    np.testing.assert_allclose(blas.symmetric_times(K, Z), Z @ Z.T @ Z, **close)
     packed = np.empty(len(K) * (len(K) + 1) // 2, dtype)
     blas.pack(K, packed)
     np.testing.assert_array_equal(blas.unpack(packed), K)

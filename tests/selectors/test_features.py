@@ -254,6 +254,15 @@ def test_numbered_columns_in_another_order_are_refused():
         selector.transform(X[[3, 2, 1, 0]])
 
 
+def test_a_category_ranks_by_its_own_effect_and_its_crossing_together():
+    rng, X = noise(8000, 10)
+    X["room"], X["agent"] = category(rng, 8000, 4), category(rng, 8000, 6)
+    room, agent = X["room"].cat.codes, X["agent"].cat.codes
+    own, crossed = 0.5 * (-1.0) ** (agent // 3), 0.5 * (-1.0) ** (room + agent)
+    y = 2 * room + own + crossed + 0.6 * X.iloc[:, 0] + rng.standard_normal(8000)
+    assert leaders(dfs.RandomCCASelector(random_state=0).fit(X, y), 2) == {"room", "agent"}
+
+
 def test_an_effect_that_differs_between_a_categorys_levels_is_found():
     rng, X = noise(6000, 40)
     X["month"], X["day"] = category(rng, 6000, 12), rng.integers(28, size=6000)

@@ -84,33 +84,35 @@ def correlations(Z):
 @pytest.mark.parametrize("n_revised", [0, 4, 99])
 @pytest.mark.parametrize("width", [1, 2])
 def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, width):
-    monkeypatch.setattr(stepwise, "_STEPS", 6)
+    monkeypatch.setattr(stepwise, "STEPS", 6)
     rng = np.random.default_rng(1)
     Z = rng.standard_normal((50, 12)) + rng.standard_normal((50, 1))
     gram, cross = Z.T @ Z / 50, Z.T @ (Z @ rng.standard_normal((12, 2))) / 50
-    weight, bonus, ridge = rng.uniform(0.3, 1, 12), rng.uniform(0, 0.2, 12), rng.uniform(0.1, 0.4, 12)
+    weight, bonus, ridges = rng.uniform(0.3, 1, 12), rng.uniform(0, 0.2, 12), np.linspace(0.1, 0.6, 6)
 
-    def explained(S):
-        return np.vdot(cross[S], np.linalg.solve(gram[np.ix_(S, S)] + np.diag(ridge[S]), cross[S])) if S else 0
+    def explained(S, ridges):
+        return np.vdot(cross[S], np.linalg.solve(gram[np.ix_(S, S)] + np.diag(ridges[: len(S)]), cross[S])) if S else 0
 
-    def merit(feature, S):
-        others = [i for i in S if i not in feature]
-        if len(others) == len(S):
-            gains = [explained([*S, j]) - explained(S) for j in feature]
-        else:
-            gains = [explained(S) - explained([i for i in S if i != j]) for j in feature]
+    def gain(feature):
+        held = np.ravel(chosen).tolist()
+        gains = [explained([*held, j], ridges) - explained(held, ridges) for j in feature]
         return weight[feature] @ gains + bonus[feature].sum()
+
+    def loss(feature):
+        held = np.ravel(chosen).tolist()
+        losses = [explained(held, even) - explained([i for i in held if i != j], even) for j in feature]
+        return weight[feature] @ losses + bonus[feature].sum()
 
     features, chosen, removed = np.arange(12).reshape(width, -1).T.tolist(), [], []
     for _ in range(6 // width):
-        held = np.ravel(chosen).tolist()
-        chosen.append(max((each for each in features if each not in chosen), key=lambda each: merit(each, held)))
+        chosen.append(max((each for each in features if each not in chosen), key=gain))
     chosen, later = chosen[: n_revised // width], chosen[n_revised // width :]
+    even = np.full(6, ridges[: n_revised or 1].mean())
     while chosen:
-        removed.append(min(chosen, key=lambda each: merit(each, np.ravel(chosen).tolist())))
+        removed.append(min(chosen, key=loss))
         chosen.remove(removed[-1])
     merits = stepwise.Merits(weight, bonus, np.arange(12) % (12 // width))
-    order = stepwise.stepwise_order(correlations(Z), cross, ridge, merits, n_revised)
+    order = stepwise.stepwise_order(correlations(Z), cross, ridges, merits, n_revised)
     assert order[:6].reshape(-1, width).tolist() == removed[::-1] + later
     assert sorted(order) == list(range(12))
 

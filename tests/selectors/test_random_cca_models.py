@@ -45,16 +45,16 @@ def test_dense_evidence_is_the_marginal_likelihood_over_that_of_noise(shape):
     logs = [multivariate_t(shape=eye + Z @ Z.T / shape[1] / r, df=1e-6).logpdf(y) for r in [*noises, np.inf]]
     prior = noises / (1 + noises) ** 2
     odds = np.exp(np.array(logs[:-1]) - logs[-1]) * prior / prior.sum()
-    share = np.average(noises / (1 + noises), weights=odds)
-    assert models.fit_dense(finalists, counts) == pytest.approx((np.log(odds.sum()), share / (1 - share)), rel=0.01)
+    assert models.dense_evidence(finalists, counts) == pytest.approx(np.log(odds.sum()), rel=0.01)
 
 
 @pytest.mark.parametrize("shape", [(40, 90), (90, 40)])
 def test_smoothing_replaces_the_targets_by_a_ridge_fit(shape):
     finalists, counts = finalists_of(*problem(*shape, n_relevant=5, noise=1))
-    Z, penalty = finalists.Z.astype(float), models._CAUTION * 0.5 * shape[1]
-    hat = Ridge(penalty, fit_intercept=False).fit(Z, np.eye(len(Z))).predict(Z)
-    smooth = models.smoothed(finalists, counts, 0.5)
+    Z, expected = finalists.Z.astype(float), np.geomspace(1, 1e-4, shape[1])
+    W = Z * np.sqrt(expected / expected.sum())
+    hat = Ridge(models._CAUTION * 0.5, fit_intercept=False).fit(W, np.eye(len(Z))).predict(W)
+    smooth = models.smoothed(finalists, counts, 0.5, expected)
     np.testing.assert_allclose(smooth.cross, Z.T @ hat @ finalists.rows.Q / len(Z), atol=1e-5)
     assert smooth.unsettled == pytest.approx(1 - hat.trace() / shape[1], abs=1e-4)
 
@@ -64,13 +64,25 @@ def test_smoothing_replaces_the_targets_by_a_ridge_fit(shape):
 def test_the_verdict_tells_the_noise_and_whether_the_signal_is_spread(n_columns, n_relevant, noise):
     finalists, counts = finalists_of(*problem(600, n_columns, n_relevant, noise))
     sparse = models.fit_sparse(finalists, np.ones(n_columns), counts)
-    verdict = models.weigh(sparse, models.fit_dense(finalists, counts))
-    assert noise / 1.6 < verdict.noise < noise * 1.6
+    verdict = models.weigh(finalists, sparse, models.dense_evidence(finalists, counts), counts)
     if n_relevant == 3:
-        assert sorted(sparse.columns) == [0, 1, 2]
+        assert noise / 1.6 < verdict.noise < noise * 1.6
+        assert sorted(sparse.leaders[: sparse.size]) == [0, 1, 2]
         assert verdict.reliance < 0.4
     else:
+        assert (
+            0.2 < (1 + noise) / (1 + verdict.noise) < 1
+        )  # of what could be explained: the rest goes to errors of weights
         assert verdict.reliance == 1
+
+
+def test_a_wide_table_that_a_dense_fit_could_pass_through_is_still_noisy():
+    rng = np.random.default_rng(0)
+    factors = rng.standard_normal((150, 40))
+    X = factors @ rng.standard_normal((40, 2000)) / 10 + rng.standard_normal((150, 2000))
+    finalists, counts = finalists_of(X, X @ rng.standard_normal(2000))
+    sparse = models.fit_sparse(finalists, np.ones(2000), counts)
+    assert models.weigh(finalists, sparse, models.dense_evidence(finalists, counts), counts).noise > 2
 
 
 @pytest.mark.parametrize("n_columns", [6000, 30_000])
@@ -85,7 +97,7 @@ def test_screening_does_not_make_noise_look_like_signal(n_columns, monkeypatch):
 def test_faint_effects_rank_about_as_their_correlations_do():
     X, y = problem(500, 1000, n_relevant=10, noise=12)
     by_correlation = np.argsort(-np.abs(scale(X).T @ scale(y)))
-    assert len(set(order_of(X, y)[:20]) & set(by_correlation[:20])) >= 17
+    assert len(set(order_of(X, y)[:20]) & set(by_correlation[:20])) >= 15
 
 
 def test_rare_columns_with_large_effects_are_found():

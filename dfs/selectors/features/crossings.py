@@ -51,10 +51,11 @@ def best_crossings(
     cuts = {j: Cut(n_levels[j] + 1) if j in n_levels else _binned(values[j]) for j in values}
     codes = {j: cuts[j].codes(values[j]) for j in values}
     pairs, explained, n_directions = [], [], []
-    for leader in leaders:
+    for place, leader in enumerate(leaders, 1):
         within, width = _within(response, codes[leader]), cuts[leader].n_codes
         weighted, n_present = within.targets.T * within.root, np.count_nonzero(np.bincount(codes[leader]))
-        for j in (j for j in values if j != leader and cuts[j].n_codes * width <= most_cells(len(X))):
+        # An effect of two leaders goes to the weaker, since it needs both.
+        for j in (j for j in values if j not in leaders[:place] and cuts[j].n_codes * width <= most_cells(len(X))):
             cells = codes[j] * width + codes[leader]
             sizes = np.bincount(cells, within.weights)
             squares = sum(np.square(np.bincount(cells, target)) for target in weighted)

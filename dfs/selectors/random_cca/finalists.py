@@ -18,7 +18,7 @@ from dfs.selectors.random_cca.rounds import Elimination
 from dfs.selectors.random_cca.sums import Finalists
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=kernel.RIDGE, share=1), Kernel(sharpness=5, ridge=kernel.RIDGE, share=2))
-_PRIOR_PLACES = 5  # the kernel order's prior halves over this many places
+_AMPLE_SIGNAL = 1 / 3  # of the targets' variance; with less, the kernels' order shapes the smoothing less
 _SLIGHT = 0.1  # a reliance that would change too little to be worth a fit
 _HALF_SMOOTHED = 10_000  # rows; so many tell a column from the neighbours that smoothing blurs it with
 _MOST_BANDS = 4  # of rows, on which the leaders' nonlinear gains are measured
@@ -114,23 +114,17 @@ def _linear_steps(
 ) -> np.ndarray:
     n_behind = models.rows_behind(finalists.Z, finalists.rows.w, counts.rows)
     sparse = models.fit_sparse(finalists, models.support(n_behind, counts.rows, 0), counts)
-    noise, reliance = verdict = models.weigh(sparse, models.fit_dense(finalists, counts))
+    noise, reliance = models.weigh(finalists, sparse, models.dense_evidence(finalists, counts), counts)
 
-    support = models.support(n_behind, counts.rows, reliance)
-    cross, weight = finalists.cross, support
+    support, prior = models.support(n_behind, counts.rows, reliance), models.prior(by_kernels)
+    cross, weight, signal = finalists.cross, support, 1 / (1 + noise)
     if reliance > _SLIGHT:
-        smooth = models.smoothed(finalists, counts, noise)
+        smooth = models.smoothed(finalists, counts, noise, support * prior ** min(1, signal / _AMPLE_SIGNAL))
         cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth.cross - cross)
-        weight = support * _prior(by_kernels) ** (reliance * smooth.unsettled / (1 + noise))
-    bonus = support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands)
-    ridges = models.step_ridges(len(cross), sparse, verdict, counts)
-    merits = stepwise.Merits(weight, bonus, features)
-    order = stepwise.stepwise_order(finalists.gram, cross, ridges, merits, 2 * len(sparse.columns))
+        weight = support * prior ** (reliance * smooth.unsettled * signal)
+    merits = stepwise.Merits(weight, support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands), features)
+    order = stepwise.stepwise_order(finalists.gram, cross, models.step_ridges(noise, counts), merits, 2 * sparse.size)
     return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)
-
-
-def _prior(order: np.ndarray) -> np.ndarray:
-    return _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
 
 
 def _nonlinear_gains(
@@ -143,7 +137,7 @@ def _nonlinear_gains(
         return np.zeros(len(by_kernels))
     # Saliency tells the leaders that matter from those that do not, but misses those that stand in for each other.
     summed = reduce(add, (_band(finalists, band, judged, [np.arange(len(judged))]) for band in bands))
-    saliency, parts = np.maximum(summed.pooled(len(bands)), 0), _prior(by_kernels)
+    saliency, parts = np.maximum(summed.pooled(len(bands)), 0), models.prior(by_kernels)
     parts /= parts[leaders].sum()
     parts[judged] += saliency / max(saliency.sum(), 1e-30)
     return total * parts / rows.Q.shape[1]  # one column gains at most one target's share

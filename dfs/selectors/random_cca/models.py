@@ -2,7 +2,7 @@
 
 Two linear models are fitted. In the sparse one a few columns matter; in the dense one every column matters a little.
 A model's evidence is the log of its marginal likelihood over that of pure noise, so it already allows for overfitting.
-Noise is a ratio: the variance that a model leaves over the variance that it explains.
+Noise is a ratio: the variance that is left over the variance that is explained.
 """
 
 from typing import NamedTuple
@@ -14,14 +14,16 @@ from dfs.numerics import blas
 from dfs.numerics.moments import row_runs
 from dfs.selectors.random_cca.kernel import Rows
 from dfs.selectors.random_cca.plan import SAMPLE_ROWS
-from dfs.selectors.random_cca.stepwise import GrowingFit
+from dfs.selectors.random_cca.stepwise import STEPS, GrowingFit
 from dfs.selectors.random_cca.sums import Finalists
 
 LEADERS = 12  # the columns by which two orders are compared
 _NOISES = 4.0 ** np.arange(3, -4, -1)
 _DECISIVE = 6.0  # evidence; odds of 400 to 1
-_SHARING_COLUMNS, _LEAST_NOISE = 200, 0.1
-_CAUTION = 2  # the smoothing's ridge, over the one that would predict best
+_LEAST_NOISE, _MOST_UNEXPLAINED = 0.1, 0.95
+_PRIOR_PLACES = 5  # a column's expected effect halves over this many places of an order
+_RIDGE_PER_PLACE = 3  # in rows, where the noise is 1
+_CAUTION = 2  # the smoothing's ridge, over the noise
 _AMPLE_ROWS = (5, 20)  # for a column to count in full, with no reliance on broad fits and with full reliance
 
 
@@ -37,16 +39,9 @@ class Sparse(NamedTuple):
     """The likeliest of the fits that forward selection passes through."""
 
     evidence: float
-    noise: float
-    columns: np.ndarray
+    unexplained: float  # the share of the targets' variance
+    size: int
     leaders: np.ndarray  # the first picks, be they in that fit or not
-
-
-class Dense(NamedTuple):
-    """Ridge regression on all columns, averaged over the noises that it might assume."""
-
-    evidence: float
-    noise: float
 
 
 class Verdict(NamedTuple):
@@ -64,10 +59,10 @@ class Smoothed(NamedTuple):
 
 
 class _Ridge(NamedTuple):
-    """Ridge regression of Q on the m columns of Z, through the smaller of two Gram matrices."""
+    """Ridge regression of Q on W, the columns of Z with shares of the variance that sum to 1."""
 
-    gram: np.ndarray  # Z Z' / m if `is_dual`, else Z'Z / m
-    right: np.ndarray  # Q if `is_dual`, else Z'Q / sqrt(m)
+    gram: np.ndarray  # W W' if `is_dual`, else W'W: the smaller
+    right: np.ndarray  # Q if `is_dual`, else W'Q
     is_dual: bool
     n_rows: float
     total: float  # the sum of squares of Q
@@ -104,24 +99,21 @@ def support(n_behind: np.ndarray, n_rows: int, reliance: float) -> np.ndarray:
     return np.clip((n_behind - 1) / enough, 1e-3, 1)
 
 
-def _ridge_among(n_columns: int, noise: float, counts: Counts) -> float:
-    """Return the ridge for this noise, were the signal shared by these columns, or by as many as people select."""
-    return max(min(n_columns, _SHARING_COLUMNS) * (noise + _LEAST_NOISE) / counts.distinct_rows, 1e-4)
+def prior(order: np.ndarray) -> np.ndarray:
+    """Return each column's expected squared effect, beside that of the first in the order."""
+    return _PRIOR_PLACES / (_PRIOR_PLACES + np.argsort(order))
 
 
-def step_ridges(n_columns: int, sparse: Sparse, verdict: Verdict, counts: Counts) -> np.ndarray:
-    """Return each column's ridge. As far as the sparse model holds, its few columns share the signal alone."""
-    ridges = np.full(n_columns, _ridge_among(n_columns, verdict.noise, counts))
-    ridges[sparse.columns] *= verdict.reliance
-    ridges[sparse.columns] += (1 - verdict.reliance) * _ridge_among(len(sparse.columns), verdict.noise, counts)
-    return ridges
+def step_ridges(noise: float, counts: Counts) -> np.ndarray:
+    """Return the ridge of each step. It grows, since a later pick is expected to matter less."""
+    in_rows = _RIDGE_PER_PLACE * (_PRIOR_PLACES + np.arange(STEPS)) * (noise + _LEAST_NOISE)
+    return np.maximum(in_rows / counts.distinct_rows, 1e-4)
 
 
 def fit_sparse(finalists: Finalists, weight: np.ndarray, counts: Counts) -> Sparse:
     """Add columns by weighted gain. Each pays for its own weight, and for being picked from the whole table."""
     n, n_targets = counts.distinct_rows, _count_targets(finalists)
-    ridge = _ridge_among(len(weight), 0, counts)
-    fit = GrowingFit(finalists.gram, finalists.cross, ridge)
+    fit = GrowingFit(finalists.gram, finalists.cross, step_ridges(0, counts))
     left, evidence = [_variance(finalists)], [0.0]
     for size in range(fit.most_picks):
         if size >= LEADERS and evidence[-1] < max(evidence) - 4 * _DECISIVE:
@@ -129,53 +121,51 @@ def fit_sparse(finalists: Finalists, weight: np.ndarray, counts: Counts) -> Spar
         gains = fit.gains()
         j = fit.best(weight * gains)
         left.append(max(left[-1] - weight[j] * gains[j], 1e-6 * left[0]))
-        likelihood = n_targets / 2 * (n * np.log(left[-2] / left[-1]) - np.log(fit.variance[j] / ridge))
+        likelihood = n_targets / 2 * (n * np.log(left[-2] / left[-1]) - np.log1p(fit.variance[j] / fit.ridge))
         # However many are picked, there are at least as many ways to pick them as there were to pick fewer.
         evidence.append(evidence[-1] + likelihood - max(np.log((counts.columns - size) / (size + 1)), 0))
         fit.add(j)
     best = int(np.argmax(evidence))
-    noise = left[best] / max(left[0] - left[best], left[0] / _NOISES[0])
-    return Sparse(evidence[best], noise, np.array(fit.picks[:best], int), np.array(fit.picks[:LEADERS]))
+    return Sparse(evidence[best], left[best] / left[0], best, np.array(fit.picks[:LEADERS]))
 
 
-def fit_dense(finalists: Finalists, counts: Counts) -> Dense:
-    """Average over the noise, with any share of the targets' variance as likely as any other."""
+def dense_evidence(finalists: Finalists, counts: Counts) -> float:
+    """Return the evidence of ridge regression on all columns, with any share of noise as likely as any other."""
     # Columns that screening picked for their fit to the targets would make any noise look like signal.
-    unscreened = finalists.unscreened
-    ridge = _ridge_on_finalists(finalists, counts) if unscreened is None else _ridge_on_rows(*unscreened)
+    if (sample := finalists.unscreened) is None:
+        ridge = _ridge_on_finalists(finalists, counts, np.full(len(finalists.cross), len(finalists.cross) ** -0.5))
+    else:
+        ridge = _ridge_on_rows(sample.Z * sample.Z.shape[1] ** -0.5, sample.rows)
     n_targets, evidence = _count_targets(finalists), np.full(len(_NOISES), -np.inf)
     for i, noise in enumerate(_NOISES):
         evidence[i] = n_targets * ridge.evidence(noise)
         if evidence[i] < evidence.max() - _DECISIVE:
             break
-    shares = _NOISES / (1 + _NOISES)
-    prior = shares * (1 - shares)  # the width of each step of the grid
-    posterior = evidence + np.log(prior / prior.sum())
-    share = softmax(posterior) @ shares
-    return Dense(logsumexp(posterior) * counts.distinct_rows / ridge.n_rows, share / (1 - share))
+    widths = _NOISES / (1 + _NOISES) ** 2  # of the grid's steps
+    return float(logsumexp(evidence, b=widths / widths.sum()) * counts.distinct_rows / ridge.n_rows)
 
 
-def weigh(sparse: Sparse, dense: Dense) -> Verdict:
+def weigh(finalists: Finalists, sparse: Sparse, dense: float, counts: Counts) -> Verdict:
     """Average the noise over both models. Rely fully on broad fits once they have half the evidence of a sparse one."""
-    noises = np.array([sparse.noise, dense.noise])
-    share = softmax([sparse.evidence, dense.evidence]) @ (noises / (1 + noises))
-    return Verdict(share / (1 - share), float(np.clip(2 * dense.evidence / (sparse.evidence + _DECISIVE), 0, 1)))
+    # A dense fit to a wide table leaves no residuals. Its evidence sums how well each row predicts from earlier ones.
+    unpredicted = np.exp(-2 * max(dense, 0) / counts.distinct_rows / _count_targets(finalists))
+    share = min(softmax([sparse.evidence, dense]) @ [sparse.unexplained, unpredicted], _MOST_UNEXPLAINED)
+    return Verdict(share / (1 - share), float(np.clip(2 * dense / (sparse.evidence + _DECISIVE), 0, 1)))
 
 
-def smoothed(finalists: Finalists, counts: Counts, noise: float) -> Smoothed:
-    """Replace the targets by their prediction, which holds less noise for a greedy search to chase."""
-    ridge, m = _ridge_on_finalists(finalists, counts), len(finalists.cross)
-    noise = _CAUTION * noise
+def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.ndarray) -> Smoothed:
+    """Replace the targets by their prediction, which holds less noise for a greedy search to chase.
+
+    ``expected`` is in proportion to each column's squared effect.
+    """
+    roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * max(noise, _NOISES[-1])
+    ridge = _ridge_on_finalists(finalists, counts, roots)
     factor = ridge.factor(noise)
-    solution = blas.cholesky_solve(factor, ridge.right)
-    if ridge.is_dual:
-        predictions = (ridge.right - noise * solution) * np.sqrt(finalists.rows.w)[:, None]
-        cross = finalists.Z.T @ predictions / ridge.n_rows
-    else:
-        cross = (ridge.right - noise * solution) * m**0.5 / ridge.n_rows
+    fitted = ridge.right - noise * blas.cholesky_solve(factor, ridge.right)
+    cross = finalists.Z.T @ (fitted * np.sqrt(finalists.rows.w)[:, None]) if ridge.is_dual else fitted / roots[:, None]
     inverse = np.tril(blas.invert_triangle(factor))
     freedom = len(inverse) - noise * np.vdot(inverse, inverse)
-    return Smoothed(cross, float(np.clip(1 - freedom / m, 0, 1)))
+    return Smoothed(cross / ridge.n_rows, float(np.clip(1 - freedom / len(roots), 0, 1)))
 
 
 def _variance(finalists: Finalists) -> float:
@@ -187,17 +177,16 @@ def _count_targets(finalists: Finalists) -> float:
     return max(_variance(finalists) ** 2 / max(np.square(finalists.target_gram).sum(), 1e-24), 1)
 
 
-def _ridge_on_finalists(finalists: Finalists, counts: Counts) -> _Ridge:
-    n, m = counts.distinct_rows, len(finalists.cross)
-    if n == len(finalists.Z) < m:
-        return _ridge_on_rows(finalists.Z, finalists.rows)
-    gram = finalists.gram.lower()
-    gram *= n / m
-    return _Ridge(gram, finalists.cross * n / m**0.5, False, n, n * _variance(finalists))
+def _ridge_on_finalists(finalists: Finalists, counts: Counts, roots: np.ndarray) -> _Ridge:
+    n = counts.distinct_rows
+    if n == len(finalists.Z) < len(roots):
+        return _ridge_on_rows(finalists.Z * roots.astype(np.float32), finalists.rows)
+    gram = finalists.gram.lower(roots * n**0.5)
+    return _Ridge(gram, finalists.cross * n * roots[:, None], False, n, n * _variance(finalists))
 
 
-def _ridge_on_rows(Z: np.ndarray, rows: Rows) -> _Ridge:
+def _ridge_on_rows(W: np.ndarray, rows: Rows) -> _Ridge:
     root = np.sqrt(rows.w)
-    gram = blas.products(Z, of_rows=True, scale=1 / Z.shape[1]) * root * root[:, None]
+    gram = blas.products(W, of_rows=True) * root * root[:, None]
     Q = (rows.Q - rows.w @ rows.Q / rows.w.sum()) * root[:, None]
-    return _Ridge(gram, Q, True, len(Z), max(float(np.vdot(Q, Q)), 1e-12))
+    return _Ridge(gram, Q, True, len(W), max(float(np.vdot(Q, Q)), 1e-12))

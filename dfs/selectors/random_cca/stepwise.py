@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfs.numerics import blas
-
-_STEPS = 128
+STEPS = 128
 
 
 class Correlations(NamedTuple):
@@ -32,17 +30,13 @@ class Correlations(NamedTuple):
         products = np.where(columns <= columns[:, None], lower, lower.T)
         return products * np.outer(scale, scale) - self.left[columns] @ self.right[:, columns]
 
-    def lower(self) -> np.ndarray:
-        """Return all of them in float32. Only the lower triangle is right."""
-        scale = self.scale.astype(np.float32)
+    def lower(self, factors: np.ndarray) -> np.ndarray:
+        """Return all of them in float32, times both columns' ``factors``. Only the lower triangle is right."""
+        scale = (self.scale * factors).astype(np.float32)
         lower = self.products * scale
         lower *= scale[:, None]
-        lower -= self.left.astype(np.float32) @ self.right.astype(np.float32)
+        lower -= (self.left * factors[:, None]).astype(np.float32) @ (self.right * factors).astype(np.float32)
         return lower
-
-    def times(self, V: np.ndarray) -> np.ndarray:
-        scaled = self.scale[:, None] * V
-        return self.scale[:, None] * blas.symmetric_times(self.products, scaled) - self.left @ (self.right @ V)
 
     def diagonal(self) -> np.ndarray:
         return self.products.diagonal() * self.scale**2 - np.einsum("ij,ji->i", self.left, self.right)
@@ -51,30 +45,35 @@ class Correlations(NamedTuple):
 class GrowingFit:
     """A ridge fit that takes one column at a time, through a Cholesky factor that grows by one row each."""
 
-    def __init__(self, gram: Correlations, cross: np.ndarray, ridge: float | np.ndarray) -> None:
+    def __init__(self, gram: Correlations, cross: np.ndarray, ridges: np.ndarray) -> None:
         self.picks: list[int] = []
-        self.most_picks = min(_STEPS, len(cross))
+        self.most_picks = min(STEPS, len(cross))
         self.is_free = np.ones(len(cross), bool)
-        self.variance = np.maximum(gram.diagonal(), 0) + ridge  # what the picks leave of each column, with the ridge
-        self._gram, self._ridge = gram, ridge
+        self.variance = np.maximum(gram.diagonal(), 0)  # what the picks leave of each column
+        self._gram, self._ridges = gram, ridges
         self._cross = cross.T.astype(np.float64, order="C")
         self._factor = np.zeros((self.most_picks, len(cross)))
 
+    @property
+    def ridge(self) -> float:
+        """The ridge of the next pick."""
+        return float(self._ridges[len(self.picks)])
+
     def gains(self) -> np.ndarray:
         """Return the variance of the targets that each column would explain beyond the picks."""
-        return np.einsum("ij,ij->j", self._cross, self._cross) / self.variance
+        return np.einsum("ij,ij->j", self._cross, self._cross) / (self.variance + self.ridge)
 
     def best(self, merit: np.ndarray) -> int:
         """Return the free column of the highest merit."""
         return int(np.where(self.is_free, merit, -1).argmax())
 
     def add(self, j: int) -> None:
-        earlier, pivot = self._factor[: len(self.picks)], self.variance[j] ** 0.5
+        earlier, pivot = self._factor[: len(self.picks)], (self.variance[j] + self.ridge) ** 0.5
         self.is_free[j] = False
         row = self.is_free * (self._gram.row(j) - earlier[:, j] @ earlier) / pivot
         self._factor[len(self.picks)] = row
         self._cross -= np.outer(self._cross[:, j] / pivot, row)
-        self.variance = np.maximum(self.variance - row**2, self._ridge)
+        self.variance = np.maximum(self.variance - row**2, 0)
         self.picks.append(j)
 
 
@@ -95,13 +94,13 @@ class Merits(NamedTuple):
 
 
 def stepwise_order(
-    gram: Correlations, cross: np.ndarray, ridge: np.ndarray, merits: Merits, n_revised: int
+    gram: Correlations, cross: np.ndarray, ridges: np.ndarray, merits: Merits, n_revised: int
 ) -> np.ndarray:
-    """Add features greedily, and put the others after them by their last merit.
+    """Add features greedily, with a ridge for each step, and put the others after them by their last merit.
 
     The first ``n_revised`` picks are then removed one by one, which demotes those that later ones made needless.
     """
-    fit, ends = GrowingFit(gram, cross, ridge), [0]
+    fit, ends = GrowingFit(gram, cross, ridges), [0]
     while len(fit.picks) < fit.most_picks:
         merit = merits.of(fit.gains(), fit.is_free)
         for j in merits.whole(fit.best(merit))[: fit.most_picks - len(fit.picks)]:
@@ -110,13 +109,13 @@ def stepwise_order(
     picks, others = np.array(fit.picks), np.flatnonzero(fit.is_free)
     if (first := picks[: next((end for end in ends if end >= n_revised), None)]).size:
         own = Merits(*(values[first] for values in merits))
-        picks[: len(first)] = first[_backward(gram.among(first), cross[first], ridge[first], own)]
+        picks[: len(first)] = first[_backward(gram.among(first), cross[first], ridges[: len(first)].mean(), own)]
     return np.concatenate([picks, others[np.argsort(-merit[others], kind="stable")]])
 
 
-def _backward(gram: np.ndarray, cross: np.ndarray, ridge: np.ndarray, merits: Merits) -> np.ndarray:
+def _backward(gram: np.ndarray, cross: np.ndarray, ridge: float, merits: Merits) -> np.ndarray:
     """Return the columns in reverse order of removal."""
-    inverse = np.linalg.inv(gram + np.diag(ridge))
+    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
     weights, held, removed = inverse @ cross, np.ones(len(gram), bool), []
     while held.any():
         loss = np.einsum("ij,ij->i", weights, weights) / np.where(held, inverse.diagonal(), 1)
