@@ -12,7 +12,7 @@ import numpy as np
 
 from dfs.numerics.geometry import best_first
 from dfs.numerics.moments import Scaling
-from dfs.selectors.features.kernel import CLIP, Cut, Response, Summary, beta_evidence, summarise_levels
+from dfs.selectors.features.kernel import Cut, Response, Summary, beta_evidence, summarise_levels
 
 N_BINS = 12  # of a number
 _MOST_CELLS, _ROWS_PER_CELL = 2**13, 5  # of one crossing; fewer rows could show only a huge effect
@@ -36,10 +36,13 @@ def most_cells(n_rows: int) -> int:
     return min(_MOST_CELLS, n_rows // _ROWS_PER_CELL)
 
 
-def unexplained(X: np.ndarray, response: Response) -> Response:
+def unexplained(X: np.ndarray, scaling: Scaling, response: Response) -> Response:
     """Return the response with what a linear fit on all these columns leaves of its targets."""
-    Z = response.adjusted(Scaling.of(X)._replace(bound=CLIP).apply(X))
-    left = response.targets - Z @ np.linalg.solve(Z.T @ Z + np.eye(Z.shape[1]), Z.T @ response.targets)
+    Z, given = scaling.apply(X), response.given
+    Z *= response.root[:, None]
+    overlap = given.T @ Z
+    weights = np.linalg.solve(Z.T @ Z - overlap.T @ overlap + np.eye(Z.shape[1]), Z.T @ response.targets)
+    left = response.targets - Z @ weights + given @ (overlap @ weights)
     return replace(response, given=response.given[:, :1], targets=left)
 
 

@@ -56,12 +56,6 @@ class Response:
         means = self.sums(codes, len(sizes), self.targets) / np.maximum(sizes, 1e-300)[:, None]
         return self.targets - self.root[:, None] * means.take(codes, axis=0)
 
-    def adjusted(self, X: np.ndarray) -> np.ndarray:
-        """Return what the given columns leave of some others, with rows scaled by ``root``."""
-        Z = X * self.root[:, None]
-        Z -= self.given @ (self.given.T @ Z)
-        return Z
-
 
 class Cut(NamedTuple):
     """How a column falls into classes: a category's levels, or a number's bins. Missing values make the last."""
@@ -167,7 +161,8 @@ def summarise_columns(X: np.ndarray, response: Response) -> list[Summary]:
 def _regress(Z: np.ndarray, response: Response) -> tuple[float, np.ndarray]:
     """Return the evidence of some columns, and each fold's coefficients for them."""
     given, targets, folds = response.given, response.targets, response.folds
-    scores, loadings, variances = _components(response.adjusted(Z))
+    Z = Z * response.root[:, None]
+    scores, loadings, variances = _components(Z - given @ (given.T @ Z))
     if not len(variances):
         return 0.0, np.zeros((1, Z.shape[1], 1))
     sums = scores.T @ targets

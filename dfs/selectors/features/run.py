@@ -17,6 +17,7 @@ from dfs.engine.blocks import gather, tall_piece
 from dfs.engine.table import Table, cross_products, measure
 from dfs.numerics.cox import RiskSets, fit_cox
 from dfs.numerics.geometry import SLAB, STRIP, pick, positions_by_label, spans
+from dfs.numerics.moments import Scaling
 from dfs.numerics.relevance import target_basis
 from dfs.numerics.sampling import sample_rows
 from dfs.selectors.bases import fitted_rows
@@ -121,7 +122,8 @@ def with_crossings(job: Job) -> Job:
     n_levels = {j: len(levels) for j, levels in job.data.schema.levels.items()}
     choose = partial(crossings.best_crossings, columns=crossed, n_levels=n_levels, leaders=leaders)
     pieces = [tall_piece(job.executor, job.table.source, sample, columns) for columns in (fitted, crossed)]
-    task = (*pieces, _response(job, sample, folds), choose)
+    scaling = Scaling(job.table.mean, job.table.scale, kernel.CLIP).take(fitted)
+    task = (*pieces, scaling, _response(job, sample, folds), choose)
     ((response, best),) = job.executor.map("try crossings", _try_crossings, [task])
     summarise = partial(crossings.summarise_crossing, least=np.log(len(crossed) * len(leaders) / _CHANCE_OF_ANY))
     features = [_Feature(crossing.columns, partial(summarise, cuts=crossing.cuts)) for crossing in best]
@@ -141,9 +143,9 @@ def _leading_categories(job: Job) -> list[int]:
 
 
 def _try_crossings(
-    fitted: Piece, crossed: Piece, response: Response, choose: Callable[..., list[crossings.Crossing]]
+    fitted: Piece, crossed: Piece, scaling: Scaling, response: Response, choose: Callable[..., list[crossings.Crossing]]
 ) -> tuple[Response, list[crossings.Crossing]]:
-    left = crossings.unexplained(fitted.load(), response)
+    left = crossings.unexplained(fitted.load(), scaling, response)
     return left, choose(crossed.load(), response=left)
 
 

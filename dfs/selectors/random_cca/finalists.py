@@ -71,9 +71,9 @@ def _refine(
 ) -> None:
     """Eliminate finalists, round by round. ``run`` is an executor's `map`, or acts as one."""
     width = planning.refining_width(survey.n_rows)
-    for count, keeps, most_rows in steps:
+    for count, keeps, most_rows, height in steps:
         drawn = np.sort(rng.permutation(survey.n_rows)[:most_rows])
-        bands = planning.deal(rng, len(drawn), planning.TILE_ROWS)
+        bands = planning.deal(rng, len(drawn), height)
         shares = [(band, part) for band in bands for part in planning.deal(rng, count, planning.TILE_COLUMNS)]
         tasks = [
             (finalists, drawn[band], rounds.alive[part], planning.deal(rng, len(part), width)) for band, part in shares

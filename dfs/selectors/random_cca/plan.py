@@ -42,6 +42,7 @@ class Refining(NamedTuple):
     n_columns: int
     keeps: int
     n_rows: int  # at most
+    height: int  # of a tile, at most
 
 
 class Plan(NamedTuple):
@@ -90,9 +91,10 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
     memory = raw(p) + 8 * rows * p + 4 * p * (p + c) * n_grams
     stages.append(Stage("sum the finalists", math.ceil(n_row_slabs / batch), passes, memory))
 
-    rounds = list(_refining(p))
-    refining = [step for step in rounds if step.n_columns * _SECONDS_PER_FINALIST > workers.latency]
-    n_tiles = [math.ceil(min(sample, s.n_rows) / TILE_ROWS) * math.ceil(s.n_columns / TILE_COLUMNS) for s in refining]
+    rounds = list(_refining(p, n))
+    # Threads that share out small tiles mostly wait for each other.
+    refining = [s for s in rounds if s.height == TILE_ROWS and s.n_columns * _SECONDS_PER_FINALIST > workers.latency]
+    n_tiles = [math.ceil(min(sample, s.n_rows) / s.height) * math.ceil(s.n_columns / TILE_COLUMNS) for s in refining]
     n_tasks = 3 + sum(map(workers.on_copy.count_tasks, n_tiles))
     stages.append(Stage("order the finalists", n_tasks, 0, _OVERHEAD + 12 * sample * (p + c) + 8 * p * p))
     return Plan(screening, p, refining, rounds[len(refining) :], stages)
@@ -123,10 +125,12 @@ def _screening(source: Source, p: int, n_targets: int, workers: Workers) -> Scre
     return Screening(n_survivors, n_paired, len(slabs.rows) * (n_shares or len(slabs.columns)), n_shares)
 
 
-def _refining(p: int) -> Iterator[Refining]:
+def _refining(p: int, n_rows: int) -> Iterator[Refining]:
     while p:
         keeps = 0 if p <= _LAST else math.ceil(p * (0.5 if p > _HALVE_ABOVE else _KEEP))
-        yield Refining(p, keeps, max(2 * TILE_ROWS, 8 * p))  # few columns need few rows
+        # Few columns need few rows. Two tiles of half the height take half as long as one.
+        is_halved = 4 * p <= TILE_ROWS <= n_rows // 2
+        yield Refining(p, keeps, max(2 * TILE_ROWS, 8 * p), TILE_ROWS // 2 if is_halved else TILE_ROWS)
         p = keeps
 
 
