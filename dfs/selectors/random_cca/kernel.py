@@ -152,8 +152,10 @@ def nonlinear_gain(sample: Sample, bands: list[np.ndarray], leaders: np.ndarray,
     for band in bands:
         rows = sample.rows.take(band)
         ours, theirs = (np.hstack([sample.Z[np.ix_(band, columns)], rows.F]) for columns in (leaders, rivals))
-        to_beat = min(_left_out_of_line(theirs, rows), _left_out_of_kernel(theirs, rows), key=np.sum)
-        gains = np.append(gains, to_beat - _left_out_of_kernel(ours, rows))
+        errors, to_beat = _left_out_of_kernel(ours, rows), _left_out_of_line(theirs, rows)
+        if gains.sum() + to_beat.sum() > errors.sum():  # or else the rivals have won already
+            to_beat = min(to_beat, _left_out_of_kernel(theirs, rows), key=np.sum)
+        gains = np.append(gains, to_beat - errors)
         if gains.mean() <= 0:
             break
     return float(max(gains.mean() - _MARGIN * gains.std() / len(gains) ** 0.5, 0))
