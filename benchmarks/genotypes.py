@@ -1,13 +1,15 @@
 """Rank a PLINK .bed file in place, beside `plink2 --glm` with clumping, and print Markdown tables. Linux only.
 
-    python -m benchmarks.genotypes FOLDER [--samples 20000] [--variants 500000] [--causal 50] [--missing 0 0.005]
+    python -m benchmarks.genotypes FOLDER [--samples 20000] [--variants 500000] [--missing 0] [--adelie PYTHON]
 
-FOLDER needs a quarter of a byte for each genotype. dfs runs on two workers of 750 MB, and plink2 on two threads.
-Clumping is by `plink1.9`, with r2 of 0.5, and is timed apart. Each tool lists as many variants as are causal.
-"Tagged" also counts a causal variant if a listed one has r2 of at least 0.8 with it.
+FOLDER needs a quarter of a byte for each genotype. dfs runs on two workers of 750 MB, and the peers on two threads.
+Each tool lists as many variants as are causal. Clumping is by `plink1.9`, is not timed, and takes whichever limit on
+r2 finds the most. A causal variant counts as found if it or an exact copy is listed, since nothing tells them apart.
+PYTHON has adelie, bed-reader and pandas, and room for a byte for each genotype. Its conversion is not timed.
 """
 
 import argparse
+import json
 import subprocess
 import tempfile
 import time
@@ -23,6 +25,11 @@ from benchmarks.harness import cluster, header, row, size, table
 
 BLOCK = 50  # variants that are in linkage
 FOUNDERS = 30  # haplotypes in each block
+TRAITS = {
+    "equal": "Equal effects, far apart",
+    "normal": "Normal effects, far apart",
+    "close": "Normal effects, in twos",
+}
 
 
 def linked_block(rng, n_samples):
@@ -36,24 +43,37 @@ def linked_block(rng, n_samples):
     return haplotypes.take(first, axis=1) + haplotypes.take(second, axis=1)
 
 
-def simulate(stem, options, missing):
-    """Write the three files, with a trait that equal effects of a few variants explain half of. Return those."""
-    rng = np.random.default_rng(options.seed)
+def write_genotypes(stem, options, rng):
     n_samples, n_variants = options.samples, options.variants
-    causal, trait = np.sort(rng.choice(n_variants, options.causal, replace=False)), np.zeros(n_samples)
     properties = {"chromosome": ["1"] * n_variants, "bp_position": 1000 * np.arange(1, n_variants + 1)}
     properties |= {"sid": [f"v{variant}" for variant in range(n_variants)]}
+    properties |= {role: [f"s{sample}" for sample in range(n_samples)] for role in ("fid", "iid")}
     with create_bed(f"{stem}.bed", n_samples, n_variants, properties) as file:
         for start in range(0, n_variants, BLOCK):
             block = linked_block(rng, n_samples)[: n_variants - start]
-            for genotypes in block[causal[(causal >= start) & (causal < start + BLOCK)] - start]:
-                trait += rng.choice([-1, 1]) * (genotypes - genotypes.mean()) / genotypes.std()
-            block.ravel()[rng.integers(block.size, size=round(missing * block.size))] = -127
+            block.ravel()[rng.integers(block.size, size=round(options.missing * block.size))] = -127
             for genotypes in block:
                 file.write(genotypes)
-    trait += trait.std() * rng.standard_normal(n_samples)
-    Path(f"{stem}.fam").write_text("".join(f"s{i} s{i} 0 0 0 {value:.5f}\n" for i, value in enumerate(trait)))
-    return causal
+
+
+def read_scores(stem, variants):
+    genotypes = open_bed(f"{stem}.bed").read(np.s_[:, variants], "float64")
+    return np.nan_to_num((genotypes - np.nanmean(genotypes, axis=0)) / np.nanstd(genotypes, axis=0))
+
+
+def write_traits(stem, options, rng):
+    """Write traits that a few variants explain half of. Return the traits, and their causal variants."""
+    count, samples = options.causal, open_bed(f"{stem}.bed").iid
+    blocks = rng.choice(options.variants // BLOCK, count // 2, replace=False)
+    causal = {name: rng.choice(options.variants, count, replace=False) for name in ("equal", "normal")}
+    causal["close"] = np.concatenate([BLOCK * block + rng.choice(BLOCK, 2, replace=False) for block in blocks])
+    traits = pd.DataFrame({"#FID": samples, "IID": samples})
+    for name, variants in causal.items():
+        effects = rng.standard_normal(len(variants))
+        signal = read_scores(stem, variants) @ (np.sign(effects) if name == "equal" else effects)
+        traits[name] = signal + signal.std() * rng.standard_normal(len(signal))
+    traits.to_csv(f"{stem}.traits", sep="\t", index=False)
+    return traits, causal
 
 
 def seconds_of(command):
@@ -62,43 +82,55 @@ def seconds_of(command):
     return time.perf_counter() - start
 
 
-def by_plink(stem, n_listed):
-    """Return the leading variants of the best clumps, and the seconds of the tests and of the clumping."""
+def by_plink(stem, trait, causal):
+    """Return how many causal variants lead a clump, and the seconds of the tests."""
     common = f"--bfile {stem} --out {stem} --threads 2 --memory 1500"
-    testing = min(seconds_of(f"plink2 {common} --glm allow-no-covars") for _ in range(2))
-    results = f"--clump {stem}.PHENO1.glm.linear --clump-snp-field ID --clump-p1 1e-4 --clump-r2 0.5"
-    clumping = seconds_of(f"plink1.9 {common} {results}")
-    leaders = pd.read_csv(f"{stem}.clumped", sep=r"\s+")["SNP"][:n_listed]
-    return leaders.str.removeprefix("v").astype(int).to_numpy(), testing, clumping
+    seconds = seconds_of(f"plink2 {common} --pheno {stem}.traits --pheno-name {trait} --glm allow-no-covars")
+    counts = []
+    for r2 in (0.01, 0.1, 0.2, 0.5):
+        results = f"--clump {stem}.{trait}.glm.linear --clump-snp-field ID --clump-p1 1e-4 --clump-r2 {r2}"
+        seconds_of(f"plink1.9 {common} {results}")
+        leaders = pd.read_csv(f"{stem}.clumped", sep=r"\s+")["SNP"][: len(causal)]
+        counts.append(count_found(stem, causal, leaders.str.removeprefix("v").astype(int)))
+    return max(counts), seconds
 
 
-def by_dfs(stem, n_listed):
-    """Return the best variants, the seconds, and a worker's peak MB."""
+def by_dfs(stem, y, causal):
+    """Return how many causal variants are selected, the seconds, and a worker's peak MB."""
     with cluster() as client:
         dfs.RandomCCASelector(scheduler=client).fit(*table(50, 50))  # The workers import what they need.
         client.run(harness.reset_peak_memory)
         start = time.perf_counter()
-        selector = dfs.RandomCCASelector(n_listed, scheduler=client, random_state=0).fit(f"{stem}.bed")
-        seconds = time.perf_counter() - start
-        return selector.get_support(indices=True), seconds, max(client.run(harness.peak_memory).values()) // 10**6
+        selector = dfs.RandomCCASelector(len(causal), scheduler=client, random_state=0).fit(f"{stem}.bed", y)
+        seconds, peak = time.perf_counter() - start, max(client.run(harness.peak_memory).values()) // 10**6
+    return count_found(stem, causal, selector.get_support(indices=True)), seconds, peak
 
 
-def found(stem, causal, listed):
-    """Return how many causal variants are listed, and how many are tagged."""
-    genotypes = pd.DataFrame(open_bed(f"{stem}.bed").read(np.s_[:, np.append(causal, listed)]))
-    r2 = genotypes.corr().to_numpy()[: len(causal), len(causal) :] ** 2
-    return f"{np.isin(causal, listed).sum()} of {len(causal)}", int((r2.max(axis=1) >= 0.8).sum())
+def by_adelie(python, stem, causal):
+    """Return for each trait how many causal variants have the largest weights, and the seconds."""
+    command = [python, Path(__file__).with_name("adelie_peer.py"), stem, str(len(causal["equal"]))]
+    lines = map(json.loads, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines())
+    return {
+        each["trait"]: (count_found(stem, causal[each["trait"]], each["listed"]), each["seconds"]) for each in lines
+    }
 
 
-def compare(options, missing):
+def count_found(stem, causal, listed):
+    correlations = read_scores(stem, causal).T @ read_scores(stem, list(listed)) / open_bed(f"{stem}.bed").iid_count
+    return int((np.abs(correlations).max(axis=1) > 0.99).sum())
+
+
+def main(options):
+    rng = np.random.default_rng(options.seed)
     with tempfile.TemporaryDirectory(dir=options.folder) as place:
-        causal = simulate(stem := f"{place}/study", options, missing)
-        leaders, testing, clumping = by_plink(stem, len(causal))
-        best, seconds, peak = by_dfs(stem, len(causal))
-        titles = ("Seconds", "Times plink2's", "Clumping s", "Causal found", "Tagged", "Worker peak MB")
-        header(f"{size((options.samples, options.variants))}, {missing:.1%} missing", *titles)
-        row("plink2 --glm, clumped", testing, 1.0, clumping, *found(stem, causal, leaders), "")
-        row("dfs", seconds, seconds / testing, "", *found(stem, causal, best), peak)
+        write_genotypes(stem := f"{place}/study", options, rng)
+        traits, causal = write_traits(stem, options, rng)
+        lasso = by_adelie(options.adelie, stem, causal) if options.adelie else {}
+        title = f"{size((options.samples, options.variants))}, {options.missing:.1%} missing, {options.causal} causal"
+        header(title, "dfs", "s", "Worker MB", "plink2", "s", *["adelie", "s"] * bool(lasso))
+        for name in options.traits:
+            ours = by_dfs(stem, traits[name].to_numpy(), causal[name])
+            row(TRAITS[name], *ours, *by_plink(stem, name, causal[name]), *lasso.get(name, ()))
 
 
 if __name__ == "__main__":
@@ -107,8 +139,8 @@ if __name__ == "__main__":
     parser.add_argument("--samples", type=int, default=20_000)
     parser.add_argument("--variants", type=int, default=500_000)
     parser.add_argument("--causal", type=int, default=50)
-    parser.add_argument("--missing", type=float, nargs="+", default=[0, 0.005], help="shares of uncalled genotypes")
+    parser.add_argument("--missing", type=float, default=0, help="the share of uncalled genotypes")
+    parser.add_argument("--traits", nargs="+", choices=TRAITS, default=list(TRAITS))
+    parser.add_argument("--adelie", metavar="PYTHON")
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    for share in arguments.missing:
-        compare(arguments, share)
+    main(parser.parse_args())
