@@ -18,7 +18,7 @@ from distributed import Worker
 from benchmarks.harness import best_time
 from dfs.data.grid import assemble
 from dfs.data.source import Piece
-from dfs.engine import blocks, executor, table
+from dfs.engine import blocks, executor, statistics, table
 from dfs.engine.cluster.submission import Opaque
 from dfs.engine.local import LocalExecutor
 from dfs.engine.machine import single_blas_thread
@@ -33,9 +33,14 @@ from dfs.selectors.slcca import kernel as cca
 from dfs.selectors.slcca import run as slcca
 
 slept = []  # seconds
+finished = {}  # statistics of noise, by their size
 rng = np.random.default_rng(0)
 BYTES_PER_SECOND = 0.0
-measure_slab = table._measured  # the real one
+measure_slab = statistics.measure_slab  # the real one
+
+
+def count_strips(index):
+    return index[-1] // STRIP - index[0] // STRIP + 1 if isinstance(index, range) else len(np.unique(index // STRIP))
 
 
 def reading(piece):
@@ -44,7 +49,7 @@ def reading(piece):
         return reading(piece.arguments[0])
     is_stored = piece.read is assemble
     indices = piece.arguments[3:5] if is_stored else piece.arguments[-2:]
-    read = [STRIP * len(np.unique(np.asarray(index) // STRIP)) if is_stored else len(index) for index in indices]
+    read = [STRIP * count_strips(index) if is_stored else len(index) for index in indices]
     return 4 * read[0] * read[1] / BYTES_PER_SECOND, tuple(map(len, indices))
 
 
@@ -66,7 +71,7 @@ def slab(n_columns):
 @cache
 def measured_noise(n_rows, n_columns, n_contrasts):
     contrasts = np.c_[np.ones(n_rows) / n_rows**0.5, rng.standard_normal((n_rows, n_contrasts))][:, :n_contrasts]
-    given = table._RowVectors(None, None, contrasts if n_contrasts else None)
+    given = statistics.RowVectors(None, None, contrasts if n_contrasts else None)
     return partial(measure_slab, noise(n_rows, n_columns), 0, given, None)
 
 
@@ -117,9 +122,19 @@ def measured(raw, first_row, given, reference):
     found = found._replace(probed=found.probed * own, pattern=found.pattern + rng.integers(2**40, size=p))
     trends = trends and trends._make(v * own.reshape(-1, *[1] * (v.ndim - 1)) for v in trends)
     seconds += reading(reference)[0] if reference else 0
-    return seconds + scaled("moments and trends" if trends else "moments", n * p, SLAB**2), table.Measured(
+    return seconds + scaled("moments and trends" if trends else "moments", n * p, SLAB**2), statistics.Measured(
         found, trends
     )
+
+
+def measured_whole(finish, raw, first_row, given, reference):
+    seconds, (n, p) = reading(raw)
+    if (key := (p, 0 if given.contrasts is None else given.contrasts.shape[1])) not in finished:
+        finished[key] = finish(template(*key))
+    found, own = finished[key], rng.random(p)
+    found = found._replace(mean=own, spread=1 + own, missing=found.missing.copy())  # or pickling would send them once
+    found = found._replace(signature=found.signature + own, evidence=found.evidence + own)
+    return seconds + scaled("moments and trends" if len(found.evidence) else "moments", n * p, SLAB**2), found
 
 
 def projected(raw, scaling, W):
@@ -185,7 +200,8 @@ def work(stand_in, *arguments, times=1):
 def replace_arithmetic():
     fold_run, add = executor._fold_run, executor.add
     leaves = {
-        table._measured: measured,
+        statistics.measure_slab: measured,
+        statistics.measure_whole: measured_whole,
         table._times: projected,
         screening._judge_slab: judged,
         screening._pair_scores: paired,

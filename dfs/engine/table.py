@@ -2,24 +2,25 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from dfs.data.coded import decoded, undecoded
 from dfs.data.grid import Slabs, slabs_of
 from dfs.data.source import Piece, Source
+from dfs.engine import statistics
 from dfs.engine.cost import table_pass_memory
-from dfs.engine.executor import Executor, Handle, Task, add
+from dfs.engine.executor import Executor, Handle, Task
 from dfs.engine.placement import place
+from dfs.engine.statistics import RowVectors, Statistics
 from dfs.errors import DfsError
-from dfs.numerics import moments, trends
-from dfs.numerics.geometry import SLAB, STRIP, Index, Shape, as_slice, pick, spans
+from dfs.numerics import moments
+from dfs.numerics.geometry import Index, Shape, as_slice, pick, spans
 from dfs.numerics.moments import Scaling
-from dfs.numerics.sparse import Block, cheapest_form
-from dfs.numerics.tally import can_tally, tally
+from dfs.numerics.sparse import cheapest_form
 from dfs.numerics.trends import Contrasts, Evidence
 
+_MEASURING = "column statistics"
 _SENT_ONCE_FROM = 2**16  # bytes; smaller vectors travel with each task
 
 
@@ -90,52 +91,6 @@ def _scaled(raw: Piece, scaling: Scaling, dtype: type) -> np.ndarray:
     return scaling.apply(raw.load(), dtype)
 
 
-class _RowVectors(NamedTuple):
-    """What goes with a slab's rows into `measure`'s tasks."""
-
-    weights: np.ndarray | None
-    vectors: np.ndarray | None
-    contrasts: np.ndarray | None
-
-
-class Measured(NamedTuple):
-    """What a slab adds to its columns' statistics."""
-
-    moments: moments.Moments
-    trends: trends.Trends | None
-
-
-def _measured(raw: Piece, first_row: int, given: _RowVectors, reference: Piece | None) -> Measured:
-    raw, missing = undecoded(raw)
-    X, contrasts = cheapest_form(raw.as_stored()), given.contrasts
-    factors = moments.row_factors(X.shape[0], first_row, given.weights, given.vectors)
-
-    def reference_rows() -> Block:
-        return cheapest_form(reference.as_stored()) if reference else decoded(X[_reference_rows(X.shape[0])], missing)
-
-    if isinstance(X, np.ndarray) and can_tally(X, missing):  # then one tally serves both
-        is_plain = given.weights is None and given.vectors is None  # counts are exact in float32
-        vectors = factors if contrasts is None else np.hstack([factors, contrasts])
-        tallied, k = tally(X, vectors.astype(np.float32) if is_plain else vectors, missing), factors.shape[1]
-        head, rest = decoded(X[: moments.PATTERN_ROWS], missing), tallied.of_vectors(slice(k, None))
-        found = moments.moments_with(head, first_row, factors, tallied.of_vectors(slice(k)))
-        return Measured(found, None if contrasts is None else trends.tallied_trends(rest, reference_rows(), contrasts))
-    X = decoded(X, missing)
-    found = moments.moments_with(X, first_row, factors)
-    del factors
-    return Measured(found, None if contrasts is None else trends.block_trends(X, reference_rows(), contrasts))
-
-
-def _merged(a: Measured, b: Measured) -> Measured:
-    return Measured(moments.merge_moments(a.moments, b.moments), a.trends and add(a.trends, b.trends))
-
-
-def _reference_rows(n_rows: int) -> np.ndarray:
-    """Return a table's reference rows. A tall one's lie in one strip, since many tasks may read them."""
-    middle = n_rows // (2 * STRIP) * STRIP
-    return trends.reference_rows(range(n_rows) if n_rows <= SLAB else range(middle, middle + STRIP))
-
-
 def _for_tasks(executor: Executor, values: np.ndarray | None, rows: range, n_tasks: int) -> Handle:
     """Return some rows of ``values`` as an argument for several tasks."""
     if values is None:
@@ -157,26 +112,28 @@ def measure(
 
     The same read gives `Table.products`, which is `cross_products` with ``vectors``, and `Table.evidence`.
     """
-    whole = _RowVectors(weights, vectors, contrasts and contrasts.vectors)
+    whole = RowVectors(weights, vectors, contrasts and contrasts.vectors)
     n_vectors = max(8, 1 + moments.N_PROBES + sum(each.shape[1] for each in whole[1:] if each is not None))
     slabs = slabs_of(source, n_vectors)
     executor.require(table_pass_memory(slabs, source.dtype.itemsize, n_vectors), "Reading the table")
     source = place(executor, source)
-    results = executor.reduce("column statistics", _measured, _measuring_tasks(executor, source, slabs, whole), _merged)
+    groups, (n_rows, n_columns) = _measuring_tasks(executor, source, slabs, whole), source.shape
+    layout = contrasts and contrasts._replace(vectors=np.empty((n_rows, 0)))
+    finish = partial(statistics.finish, total_weight=n_rows if weights is None else weights.sum(), contrasts=layout)
+    if len(slabs.rows) == 1:
+        results = executor.map(_MEASURING, statistics.measure_whole, [(finish, *task) for (task,) in groups])
+    else:
+        results = map(finish, executor.reduce(_MEASURING, statistics.measure_slab, groups, statistics.merge))
 
-    n_rows, n_columns = source.shape
     mean, spread, missing = np.empty(n_columns), np.empty(n_columns), np.empty(n_columns, np.int64)
     signature = np.empty((1 + moments.N_PROBES, n_columns))
     products = np.empty((0 if vectors is None else vectors.shape[1], n_columns))
     scores = np.empty((len(Evidence._fields) if contrasts else 0, n_columns))
-    total_weight = n_rows if weights is None else weights.sum()
-    for columns, (found, sums) in zip(slabs.columns, results, strict=True):
+    for columns, found in zip(slabs.columns, results, strict=True):
         _refuse_infinity(found, source, columns.start, names)
         at = as_slice(columns)
-        mean[at], spread[at], missing[at] = found.mean, np.sqrt(found.squares / total_weight), found.missing
-        signature[:, at], products[:, at] = moments.signatures(found), found.probed[moments.N_PROBES :]
-        if contrasts:
-            scores[:, at] = trends.evidence(sums, contrasts)
+        mean[at], spread[at], missing[at] = found.mean, found.spread, found.missing
+        signature[:, at], products[:, at], scores[:, at] = found.signature, found.products, found.evidence
     scale = np.where(spread > 0, spread, 1)
     table = Table(source, mean, spread, missing, scale, signature)
     return replace(
@@ -184,26 +141,25 @@ def measure(
     )
 
 
-def _measuring_tasks(executor: Executor, source: Source, slabs: Slabs, whole: _RowVectors) -> list[list[Task]]:
+def _measuring_tasks(executor: Executor, source: Source, slabs: Slabs, whole: RowVectors) -> list[list[Task]]:
     given = [
-        _RowVectors(*(_for_tasks(executor, values, rows, len(slabs.columns)) for values in whole))
-        for rows in slabs.rows
+        RowVectors(*(_for_tasks(executor, values, rows, len(slabs.columns)) for values in whole)) for rows in slabs.rows
     ]
     needs_reference = whole.contrasts is not None and len(slabs.rows) > 1
     groups = []
     for columns in slabs.columns:
-        reference = source.piece(_reference_rows(source.shape[0]), columns) if needs_reference else None
+        reference = source.piece(statistics.reference_rows(source.shape[0]), columns) if needs_reference else None
         groups.append(
             [(source.piece(r, columns), r.start, own, reference) for r, own in zip(slabs.rows, given, strict=True)]
         )
     return groups
 
 
-def _refuse_infinity(found: moments.Moments, source: Source, first_column: int, names: np.ndarray | None) -> None:
-    for j in np.flatnonzero((found.infinite >= 0) | ~np.isfinite(found.squares))[:1]:
-        row, column = source.origin(max(0, int(found.infinite[j])), first_column + int(j))
+def _refuse_infinity(found: Statistics, source: Source, first_column: int, names: np.ndarray | None) -> None:
+    for j, infinite in zip(found.flawed.tolist(), found.infinite.tolist(), strict=True):
+        row, column = source.origin(max(0, infinite), first_column + j)
         where = f"column {column}" + ("" if names is None else f" ({str(names[first_column + j])!r})")
-        if found.infinite[j] < 0:
+        if infinite < 0:
             raise DfsError(f"X has values in {where} too large to square (beyond 1e150). Rescale that column.")
         raise DfsError(
             f"X contains infinity in row {row}, {where}, counting from 0. Replace it with a finite value, or with NaN "

@@ -12,9 +12,9 @@ Block: TypeAlias = np.ndarray | Sparse
 _DENSE_FROM = 0.25  # the share of stored values from which dense arithmetic is as fast
 
 
-def is_sparse_enough(n_stored: int | None, shape: tuple[int, int]) -> bool:
+def is_sparse_enough(n_stored: int | np.integer | None, shape: tuple[int, ...]) -> bool:
     """Return whether so few values are stored that sparse arithmetic pays."""
-    return n_stored is not None and n_stored < _DENSE_FROM * shape[0] * shape[1]
+    return n_stored is not None and int(n_stored) < _DENSE_FROM * shape[0] * shape[1]
 
 
 def cheapest_form(block: Block) -> Block:

@@ -111,6 +111,16 @@ def test_a_column_that_is_one_or_missing_is_ranked_by_its_gaps(container):
     assert dfs.RandomCCASelector(random_state=0).fit(container(X.to_numpy()), y).ranking_[-1] == 1
 
 
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("is_coded", [False, True])
+def test_a_few_missing_genotypes_count_where_they_go_with_the_target(layout, is_coded):
+    rng = np.random.default_rng(0)
+    X, y = rng.binomial(2, 0.3, (600, 40)).astype(np.int8, order=layout), rng.standard_normal(600)
+    X[rng.random(X.shape) < 0.02] = X[y > 1.5, 7] = -127
+    table = X if is_coded else np.where(X < 0, np.nan, X)
+    assert dfs.RandomCCASelector(random_state=0).fit(table, y).ranking_[7] == 1
+
+
 def test_a_group_with_a_curved_effect_is_found():
     rng, X = noise(800, 60)
     y = np.square(X.iloc[:, 20:24]).sum(axis=1) + rng.standard_normal(800)

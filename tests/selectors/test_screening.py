@@ -51,6 +51,18 @@ def test_common_factors_do_not_hide_effects(few_places):
     assert ranks(X, X[:, relevant].sum(axis=1) + noise(600))[relevant].max() <= 128
 
 
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_tall_table_ranks_alike_without_a_copy(few_places, monkeypatch, on_cluster, client, tmp_path):
+    X = noise(4700, 2500) + noise(4700, 5) @ noise(5, 2500)
+    store = dfs.ingest(X, tmp_path / "tall.zarr", y=X[:, ::500].sum(axis=1) + noise(4700))
+    selector = dfs.RandomCCASelector(random_state=0, scheduler=client if on_cluster else None)
+    copied = selector.fit(store).ranking_
+    assert "gather" in selector.dry_run(store)
+    monkeypatch.setattr(planning, "_TALL", 1)
+    assert "gather" not in selector.dry_run(store)
+    np.testing.assert_array_equal(selector.fit(store).ranking_, copied)
+
+
 def test_outliers_gaps_and_rare_values_do_not_hide_effects(few_places):
     X = noise(500, 4000)
     X[:, 3000] = np.arange(500) % 70 == 1

@@ -28,6 +28,9 @@ class Opaque:
     def open(self) -> Any:
         return self.value
 
+    def __dask_tokenize__(self) -> int:
+        return id(self)  # Keys are unique anyway, and Dask would pickle and hash the value twice.
+
 
 class _Packer(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:

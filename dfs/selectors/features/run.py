@@ -90,7 +90,8 @@ def _with_gaps(job: Job, columns: np.ndarray) -> Job:
     n_rows, (root, _, targets) = job.table.shape[0], fitted_rows(replace(job, included=job.included[:0]))
     rate = job.table.missing[columns] / n_rows
     spread = np.sqrt(rate * (1 - rate))
-    gaps = Table(Gaps(job.table.source.view(columns=columns)), rate, spread, 0 * columns, np.where(spread, spread, 1))
+    listed = Gaps(job.table.source.view(columns=columns), lists_few=True)
+    gaps = Table(listed, rate, spread, 0 * columns, np.where(spread, spread, 1))
     weighted = targets if root is None else targets * root[:, None] / np.sqrt(np.square(root).mean())
     explained = np.square(cross_products(job.executor, gaps, np.arange(len(columns)), weighted)).sum(axis=1) / n_rows
     n_targets = targets.shape[1]
@@ -100,7 +101,8 @@ def _with_gaps(job: Job, columns: np.ndarray) -> Job:
     telling = np.flatnonzero((spread > 0) & ((found > least) | (job.table.spread[columns] == 0)))
     if not telling.size:
         return job
-    return _extended(job, gaps.source.view(columns=telling), columns[telling], np.full(len(telling), np.nan))
+    indicators = Gaps(job.table.source.view(columns=columns[telling]))
+    return _extended(job, indicators, columns[telling], np.full(len(telling), np.nan))
 
 
 def _summarised(job: Job, features: list[_Feature], name: str) -> Job:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from dfs.data.coded import undecoded
 from dfs.data.source import Block, Piece, Source
 from dfs.numerics.geometry import Index, as_slice
+from dfs.numerics.sparse import is_sparse_enough
 
 
 @dataclass(eq=False)
@@ -15,6 +17,7 @@ class Gaps(Source):
     """1 where another source is missing, and 0 elsewhere."""
 
     base: Source
+    lists_few: bool = False  # whether a piece with few gaps comes as a sparse array, although the base is dense
 
     def __post_init__(self) -> None:
         self.shape, self.dtype = self.base.shape, np.dtype(np.uint8)
@@ -28,15 +31,26 @@ class Gaps(Source):
         return (self.base,)
 
     def with_parts(self, parts: Sequence[Source]) -> Source:
-        return Gaps(*parts)
+        return Gaps(parts[0], self.lists_few)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
-        return Piece(_missing, (self.base.piece(rows, columns),))
+        return Piece(_missing, (self.base.piece(rows, columns), self.lists_few))
 
 
-def _missing(piece: Piece) -> Block:
+def _missing(piece: Piece, lists_few: bool) -> Block:
+    piece, code = undecoded(piece)
     block = piece.as_stored()
-    return (block != block).astype(np.uint8)
+    gaps = block != block if np.isnan(code) else block == code
+    if lists_few and isinstance(gaps, np.ndarray) and is_sparse_enough(np.count_nonzero(gaps), gaps.shape):
+        return _listed(gaps.T).T if gaps.flags.f_contiguous else _listed(gaps)
+    return gaps.astype(np.uint8)
+
+
+def _listed(mask: np.ndarray) -> sparse.csr_array:
+    """Convert in a tenth of the time that SciPy takes."""
+    cells, (n_rows, width) = np.flatnonzero(mask), mask.shape
+    starts = np.searchsorted(cells, width * np.arange(n_rows + 1))
+    return sparse.csr_array((np.ones(len(cells), np.uint8), cells % width, starts), mask.shape)
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ from dfs.data.dataset import Dataset
 from dfs.data.source import Source
 from dfs.engine.blocks import copy_columns
 from dfs.engine.executor import Executor
-from dfs.engine.placement import place
+from dfs.engine.placement import place, workers_for
 from dfs.engine.table import Table, measure, project
 from dfs.numerics import blas
 from dfs.numerics.clipping import LIMIT, Clipping
@@ -71,8 +71,9 @@ def _common_part(executor: Executor, data: Dataset, source: Source, pilot: np.nd
 
     A factor such as speaker or batch makes every column correlate with the targets, and so hides those that matter.
     """
-    copy = copy_columns(executor, source, pilot, 1)
-    table = measure(executor, copy, data.weights, _names(data, pilot))
+    is_tall = planning.is_read_again(source, workers_for(executor, source))
+    columns = source.view(columns=pilot) if is_tall else copy_columns(executor, source, pilot, 1)
+    table = measure(executor, columns, data.weights, _names(data, pilot))
     n_rows, reach = table.shape[0], LIMIT * table.spread
     rule = Clipping(table.mean - reach, table.mean + reach, table.mean, table.scale)
     sums = executor.get(sum_products(executor, table, known, rule, np.arange(0)))

@@ -23,6 +23,7 @@ _LEAST_ROWS_FOR_PAIRS = 1000  # on fewer, only a pair that all but determines th
 _LEAST_ROWS_TO_SHARE = 800  # the Gram matrix of fewer takes no longer to form than to add
 _SUMMED_VALUES, _SUMMED_ROWS = 2**21, 2**19  # the most in a task, of a sparse table
 _HALVE_ABOVE, _KEEP, _LAST = 600, 0.6, 16
+_TALL = 4  # rows for each column
 _SECONDS_PER_FINALIST = 25e-6  # in one round
 _OVERHEAD = 30 * 2**20
 
@@ -100,14 +101,20 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
     return Plan(screening, p, refining, rounds[len(refining) :], stages)
 
 
+def is_read_again(source: Source, workers: Workers) -> bool:
+    """Return whether some columns are better read again than copied: a tall table's would be a large part of it."""
+    return workers.streams and not is_sparse(source) and source.shape[0] >= _TALL * source.shape[1]
+
+
 def _pilot_stage(source: Source, p: int, n_vectors: int, workers: Workers) -> Stage:
-    """Return the cost of copying the pilot columns, and of three passes over the copy."""
-    n_rows, on_copy = source.shape[0], workers.on_copy
-    n_slabs = len(copying_slabs(source).rows)
-    n_sums = math.ceil(n_slabs / on_copy.batch(n_slabs, SUMMED_AT_ONCE))
-    n_tasks = n_slabs + on_copy.count_tasks(1, n_slabs) + n_sums + on_copy.count_tasks(n_slabs)
+    """Return the cost of three passes over the pilot columns, and of any copy of them."""
+    n_rows, n_slabs = source.shape[0], len(copying_slabs(source).rows)
+    n_reads, n_copying, workers = (3, 0, workers) if is_read_again(source, workers) else (1, n_slabs, workers.on_copy)
+    n_sums = math.ceil(n_slabs / workers.batch(n_slabs, SUMMED_AT_ONCE))
+    n_tasks = n_copying + workers.count_tasks(1, n_slabs) + n_sums + workers.count_tasks(n_slabs)
+    passes = n_reads * _count_pilot_strips(p) * STRIP / p
     memory = _OVERHEAD + min(n_rows, SLAB) * 16 * (_PILOT_COLUMNS + n_vectors)
-    return Stage("find common factors", n_tasks, _count_pilot_strips(p) * STRIP / p, memory)
+    return Stage("find common factors", n_tasks, passes, memory)
 
 
 def _screening(source: Source, p: int, n_targets: int, workers: Workers) -> Screening:
@@ -115,13 +122,13 @@ def _screening(source: Source, p: int, n_targets: int, workers: Workers) -> Scre
     n_paired = p if p <= SURVIVORS else FINALISTS
     if n < max(_LEAST_ROWS_FOR_PAIRS, _LEAST_ROWS_FOR_PAIRS // 4 * n_targets):  # pairs are tried on one mix of targets
         n_paired = 0
-    if p <= SURVIVORS and n > SLAB:  # the copy would be the whole of a tall table
-        return Screening(p, n_paired, 0, None)
+    # More rows make the first round surer, and the kernel round dearer.
+    n_survivors = min(p, SURVIVORS if p <= SURVIVORS or n <= TILE_ROWS else SURVIVORS // 2)
+    if (p <= SURVIVORS and n > SLAB) or is_read_again(source, workers):
+        return Screening(n_survivors, n_paired, 0, None)
     n_shares = None
     if workers.streams and not is_sparse(source):
         n_shares = max(2, min(math.ceil(p / (8 * SLAB)), 512 // len(slabs.rows)))
-    # More rows make the first round surer, and the kernel round dearer.
-    n_survivors = min(p, SURVIVORS if p <= SURVIVORS or n <= TILE_ROWS else SURVIVORS // 2)
     return Screening(n_survivors, n_paired, len(slabs.rows) * (n_shares or len(slabs.columns)), n_shares)
 
 

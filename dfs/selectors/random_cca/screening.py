@@ -1,5 +1,6 @@
 """Choose the finalists: by the first round's evidence, by kernel CCA on random tiles, and by products of pairs."""
 
+import math
 from functools import reduce
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
@@ -98,7 +99,10 @@ def _places(*rankings: tuple[np.ndarray, float]) -> np.ndarray:
     count = len(rankings[0][0])
     places = np.full(count, np.inf)
     for scores, share in rankings:
-        judged = np.flatnonzero(scores > -np.inf)
+        # A lower rank than this would lose to the column's place in a ranking with a full share.
+        n_useful = math.ceil(count * min(share, 1))
+        least = np.partition(scores, -n_useful)[-n_useful] if n_useful < count else -np.inf
+        judged = np.flatnonzero((scores >= least) & (scores > -np.inf))
         order = judged[best_first(scores[judged])] if judged.size else judged
         places[order] = np.minimum(places[order], np.arange(1, len(order) + 1) / share)
     return places
