@@ -273,6 +273,19 @@ def test_a_category_ranks_by_its_own_effect_and_its_crossing_together():
     assert leaders(dfs.RandomCCASelector(random_state=0).fit(X, y), 2) == {"room", "agent"}
 
 
+@pytest.mark.parametrize("method", [dfs.RandomCCASelector, dfs.SLCCASelector])
+def test_a_checkpoint_resumes_with_crossings_gaps_and_groups(method, tmp_path):
+    rng, X = noise(3000, 10)
+    X["month"] = category(rng, 3000, 4)
+    month = X["month"].cat.codes
+    y = month + (-1.0) ** month * X["x0"] + rng.standard_normal(3000)
+    X.loc[y > 3, "x1"] = np.nan
+    options = {"random_state": 0, "keep_together": {"pair": ["x2", "x3"]}}
+    plain = method(**options).fit(X, y).ranking_
+    for _ in range(2):
+        np.testing.assert_array_equal(method(checkpoint=tmp_path, **options).fit(X, y).ranking_, plain)
+
+
 def test_an_effect_that_differs_between_a_categorys_levels_is_found():
     rng, X = noise(6000, 40)
     X["month"], X["day"] = category(rng, 6000, 12), rng.integers(28, size=6000)

@@ -126,7 +126,7 @@ def with_crossings(job: Job) -> Job:
     pieces = [tall_piece(job.executor, job.table.source, sample, columns) for columns in (fitted, crossed)]
     scaling = Scaling(job.table.mean, job.table.scale, kernel.CLIP).take(fitted)
     task = (*pieces, scaling, _response(job, sample, folds), choose)
-    ((response, best),) = job.executor.map("try crossings", _try_crossings, [task])
+    response, best = job.executor.get(next(job.executor.hold("try crossings", _try_crossings, [task])))
     summarise = partial(crossings.summarise_crossing, least=np.log(len(crossed) * len(leaders) / _CHANCE_OF_ANY))
     features = [_Feature(crossing.columns, partial(summarise, cuts=crossing.cuts)) for crossing in best]
     return _with_summaries(job, features, response, sample, folds, "crossings") if features else job

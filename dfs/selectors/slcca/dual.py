@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,14 @@ from dfs.selectors.bases import Bases
 from dfs.selectors.slcca import kernel
 from dfs.selectors.slcca.plan import Plan, Section, runs_of
 
-# A section's number, some places in it, their saliency, and some blocks' correlations.
-Result = tuple[int, np.ndarray, np.ndarray, np.ndarray]
+
+class Result(NamedTuple):
+    """What some blocks of a section gave."""
+
+    section: int
+    places: np.ndarray  # of their columns in it
+    saliency: np.ndarray
+    correlations: np.ndarray
 
 
 def solve_dual_sections(
@@ -62,7 +69,7 @@ def solve_dual_sections(
         saliencies = executor.map("map back", _map_back, maps)
         for (i, pieces, _), (*_, correlations) in zip(turns, solved, strict=True):
             saliency = np.concatenate(list(islice(saliencies, len(pieces))))
-            yield i, np.arange(len(saliency)), saliency, np.vstack(list(correlations))
+            yield Result(i, np.arange(len(saliency)), saliency, np.vstack(list(correlations)))
 
 
 def _kernels(slabs: list[tuple[Piece, np.ndarray]], rows: Bases, n_labels: int) -> np.ndarray:

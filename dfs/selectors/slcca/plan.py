@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,21 @@ class Request:
     @property
     def is_random(self) -> bool:
         return self.subset_size is None and self.groups is None and self.n_partitions > 1
+
+    @property
+    def read_bytes(self) -> int:
+        """The bytes of a value as it is stored, and as float64."""
+        return self.itemsize + 8
+
+    @property
+    def n_copies(self) -> int:
+        """How many matrices of a block's size its solution needs."""
+        return 5 if self.spectral else 1
+
+
+class _Cost(NamedTuple):
+    stages: list[Stage]
+    kept: int  # the bytes that pass from one to the next, which a task that runs them all must hold
 
 
 @dataclass(frozen=True)
@@ -135,74 +150,88 @@ class Plan:
         return 2 if self.request.subset_size else math.ceil(self.n_partitions / self.n_sections)
 
     @property
-    def stages(self) -> list[Stage]:
-        request, b, draws = self.request, self.block_width, self._draws
-        (n, p), c, read = request.shape, request.n_vectors, 8 + request.itemsize
-        w = min(p, b * (self.n_iterations if request.subset_size else self._section_labels))
-        n_blocks, n_reads = self.n_iterations * self.n_partitions, len(draws) * self.n_sections
-        rows, copies = min(n, SLAB), 5 if request.spectral else 1
-        solves = math.ceil(n_blocks / blocks_per_task(min(n, b)))
-        # A strip that two sections share is read by both.
-        share = 1 + (self.n_sections - 1) * min(1, STRIP / p)
-        if self.formulation == "gram":
-            panels = spans(w, PANEL)
-            side, n_tiles = max(map(len, panels)), len(panels) * (len(panels) + 1) // 2
-            n_leaves = len(runs_of(spans(n), 1))
-            leaf = rows * side * (read + 8 * (len(panels) > 1)) + 8 * side * (side + c) * min(2, len(panels))
-            tiles = 4 * w * (w + side) + 8 * w * c
-            kept = tiles + 8 * side**2 * (n_leaves - 1).bit_length()
-            costs = [
-                (
-                    "Gram matrices",
-                    n_reads * n_tiles * n_leaves,
-                    len(draws) * len(panels) * share,
-                    max(leaf, 24 * side**2),
-                ),
-                ("solve blocks", solves, 0, tiles + 8 * copies * b * b + 8 * min(b, side) * side),
-            ]
-        elif self.formulation == "triangle":
-            leaf = rows * (w + c) * (read + 16) + 16 * (w + c) ** 2
-            kept = 8 * (w + c) ** 2 * len(spans(n)).bit_length()
-            costs = [
-                ("triangular factors", n_reads * len(spans(n)), len(draws) * share, max(leaf, 48 * (w + c) ** 2)),
-                ("solve blocks", solves, 0, 8 * w * (w + 4 * b)),
-            ]
-        elif self.formulation == "dual":
-            sums, width = 4 * n * n * (1 + self.depth * (self._section_labels - 1)), min(w, self.dual_width)
-            passes, maps = (sum(math.ceil(k / step) for k in draws) for step in (self.depth, self.iterations_per_map))
-            slabs = spans(w, self.dual_width)
-            duals = min(self.iterations_per_map, draws[0]) * self._section_labels * c * 8
-            leaf = sums + 12 * n * n + n * width * read
-            kept = sums * (self.n_passes + (len(slabs) - 1).bit_length()) + duals * n
-            costs = [
-                (
-                    "kernel matrices",
-                    passes * self.n_sections * len(runs_of(slabs, self.n_passes)),
-                    passes * share,
-                    max(leaf, 3 * sums),
-                ),
-                ("solve blocks", n_blocks, 0, sums + 8 * n * n * (copies + 2)),
-                (
-                    "map back",
-                    maps * self.n_sections * len(slabs),
-                    maps * share,
-                    n * width * read + duals * (n + 3 * width),
-                ),
-            ]
-        else:
-            work, kept = n * b * (read + 16) + 8 * copies * min(n, b) ** 2, 0
-            if request.lfda_class:
-                from dfs.numerics.lfda import lfda_memory
+    def _section_width(self) -> int:
+        n_blocks = self.n_iterations if self.request.subset_size else self._section_labels
+        return min(self.request.shape[1], self.block_width * n_blocks)
 
-                work = n * b * read + lfda_memory(n, b, request.lfda_class)
-            if self.holds_section:
-                costs = [("solve blocks", n_reads + solves, len(draws) * share, work + n * w * read)]
-            else:
-                costs = [("solve blocks", solves, n_blocks * min(1 / self.n_sections, STRIP * b / p), work)]
-        if self.whole_sections:  # the task also keeps what its steps pass on
-            *_, shares, peaks = zip(*costs, strict=True)
-            costs = [("solve sections", n_reads, sum(shares), max(peaks) + kept + 8 * n * c)]
-        return [Stage(name, tasks, passes, memory + _OVERHEAD) for name, tasks, passes, memory in costs]
+    @property
+    def _n_reads(self) -> int:
+        """How many sections there are over all draws."""
+        return len(self._draws) * self.n_sections
+
+    @property
+    def _n_solves(self) -> int:
+        order = min(self.request.shape[0], self.block_width)
+        return math.ceil(self.n_iterations * self.n_partitions / blocks_per_task(order))
+
+    @property
+    def _one_pass(self) -> float:
+        """How much of the table one pass reads: a strip that two sections share is read by both."""
+        return 1 + (self.n_sections - 1) * min(1, STRIP / self.request.shape[1])
+
+    @property
+    def stages(self) -> list[Stage]:
+        cost = {"gram": self._gram, "triangle": self._triangle, "dual": self._dual, "direct": self._direct}
+        stages, kept = cost[self.formulation]()
+        if self.whole_sections:
+            vectors = 8 * self.request.shape[0] * self.request.n_vectors
+            memory = max(stage.memory for stage in stages) + kept + vectors
+            stages = [Stage("solve sections", self._n_reads, sum(stage.passes for stage in stages), memory)]
+        return [replace(stage, memory=stage.memory + _OVERHEAD) for stage in stages]
+
+    def _gram(self) -> _Cost:
+        request, w, b = self.request, self._section_width, self.block_width
+        n, c, panels = request.shape[0], request.n_vectors, spans(w, PANEL)
+        side, n_tiles = max(map(len, panels)), len(panels) * (len(panels) + 1) // 2
+        n_leaves = len(runs_of(spans(n), 1))
+        leaf = min(n, SLAB) * side * (request.read_bytes + 8 * (len(panels) > 1))
+        leaf += 8 * side * (side + c) * min(2, len(panels))
+        tiles = 4 * w * (w + side) + 8 * w * c
+        passes = len(self._draws) * len(panels) * self._one_pass
+        summing = Stage("Gram matrices", self._n_reads * n_tiles * n_leaves, passes, max(leaf, 24 * side**2))
+        solving = Stage(
+            "solve blocks", self._n_solves, 0, tiles + 8 * request.n_copies * b * b + 8 * min(b, side) * side
+        )
+        return _Cost([summing, solving], tiles + 8 * side**2 * (n_leaves - 1).bit_length())
+
+    def _triangle(self) -> _Cost:
+        n, w = self.request.shape[0], self._section_width
+        order, n_slabs = w + self.request.n_vectors, len(spans(n))
+        leaf = min(n, SLAB) * order * (self.request.read_bytes + 16) + 16 * order**2
+        passes = len(self._draws) * self._one_pass
+        factoring = Stage("triangular factors", self._n_reads * n_slabs, passes, max(leaf, 48 * order**2))
+        solving = Stage("solve blocks", self._n_solves, 0, 8 * w * (w + 4 * self.block_width))
+        return _Cost([factoring, solving], 8 * order**2 * n_slabs.bit_length())
+
+    def _dual(self) -> _Cost:
+        request, n, slabs = self.request, self.request.shape[0], spans(self._section_width, self.dual_width)
+        width = min(self._section_width, self.dual_width)
+        sums, slab = 4 * n * n * (1 + self.depth * (self._section_labels - 1)), n * width * request.read_bytes
+        passes = sum(math.ceil(count / self.depth) for count in self._draws)
+        maps = sum(math.ceil(count / self.iterations_per_map) for count in self._draws)
+        duals = min(self.iterations_per_map, self._draws[0]) * self._section_labels * request.n_vectors * 8
+        n_leaves = passes * self.n_sections * len(runs_of(slabs, self.n_passes))
+        stages = [
+            Stage("kernel matrices", n_leaves, passes * self._one_pass, max(sums + 12 * n * n + slab, 3 * sums)),
+            Stage("solve blocks", self.n_iterations * self.n_partitions, 0, sums + 8 * n * n * (request.n_copies + 2)),
+            Stage(
+                "map back", maps * self.n_sections * len(slabs), maps * self._one_pass, slab + duals * (n + 3 * width)
+            ),
+        ]
+        return _Cost(stages, sums * (self.n_passes + (len(slabs) - 1).bit_length()) + duals * n)
+
+    def _direct(self) -> _Cost:
+        request, (n, p), b = self.request, self.request.shape, self.block_width
+        work = n * b * (request.read_bytes + 16) + 8 * request.n_copies * min(n, b) ** 2
+        if request.lfda_class:
+            from dfs.numerics.lfda import lfda_memory
+
+            work = n * b * request.read_bytes + lfda_memory(n, b, request.lfda_class)
+        if self.holds_section:
+            held, passes = n * self._section_width * request.read_bytes, len(self._draws) * self._one_pass
+            return _Cost([Stage("solve blocks", self._n_reads + self._n_solves, passes, work + held)], 0)
+        passes = self.n_iterations * self.n_partitions * min(1 / self.n_sections, STRIP * b / p)
+        return _Cost([Stage("solve blocks", self._n_solves, passes, work)], 0)
 
     @property
     def memory(self) -> int:

@@ -29,6 +29,14 @@ class Solved(NamedTuple):
     correlations: np.ndarray  # one row for each block
 
 
+class Totals(NamedTuple):
+    """What all blocks gave."""
+
+    saliency: np.ndarray
+    n_draws: np.ndarray  # the blocks that each column was in
+    correlations: np.ndarray
+
+
 class GramTile(NamedTuple):
     """A tile of ``Z'Z``. One on the diagonal also has its rows of ``Z'[given, targets]``."""
 
@@ -47,8 +55,8 @@ class Run:
     model: kernel.Model
     solver: BlockSolver  # for the formulations that hold a block, or its triangular factor
 
-    def saliency(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each column's summed saliency, the blocks that it was in, and every block's correlations."""
+    def saliency(self) -> Totals:
+        """Solve every block."""
         self.executor.follow(self.plan)
         total, draws, correlations = np.zeros(self.table.shape[1]), np.zeros(self.table.shape[1], np.int64), []
         planned, solve = self.plan.sections(), self._apart if self.plan.whole_sections else self._together
@@ -57,7 +65,7 @@ class Run:
                 total[section.columns] += saliency
                 draws[section.columns] += (section.labels < section.n_blocks).sum(axis=0)
                 correlations.append(found)
-        return total, draws, np.vstack(correlations)
+        return Totals(total, draws, np.vstack(correlations))
 
     def _together(self, sections: list[Section]) -> Iterable[Solved]:
         """Return each section's saliency and correlations, spreading every step over tasks."""
@@ -124,7 +132,7 @@ class Run:
         shares = [(i, blocks) for i, section in enumerate(sections) for blocks in batches(list(section.blocks()), size)]
         results = self.executor.map("solve blocks", partial(_summarise, function), [task(*share) for share in shares])
         for (i, blocks), (saliency, correlations) in zip(shares, results, strict=True):
-            yield i, np.concatenate(blocks), saliency, correlations
+            yield Result(i, np.concatenate(blocks), saliency, correlations)
 
 
 def _solve_section(labels: np.ndarray, n_blocks: int, table: Table, rows: Bases, plan: Plan, *fit: Any) -> Solved:
