@@ -1,5 +1,6 @@
 """Order the columns that passed screening: kernel rounds on a sample of rows, then linear steps on all rows."""
 
+import operator
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import reduce
@@ -26,10 +27,14 @@ _SPARED_ABOVE = 2 * models.LEADERS  # among more columns than this, a kernel doe
 
 
 class Survey(NamedTuple):
-    """What the rounds need to know of the sample."""
+    """What is known of the finalists before the rounds."""
 
-    n_rows: int
-    curved: np.ndarray  # the columns that they spare
+    n_rows: int  # of the sample
+    counts: Counts
+    curved: np.ndarray  # the columns that the rounds spare
+    n_behind: np.ndarray  # the rows that each column rests on
+    sparse: models.Sparse
+    dense_evidence: float = 0
 
 
 def order_finalists(
@@ -45,20 +50,28 @@ def order_finalists(
 
     ``features`` numbers the feature that each belongs to. A feature's columns are ranked side by side.
     """
-    n_rows, n_columns = shape
-    survey = next(executor.map("survey the sample", _survey, [(finalists, n_columns)]))
-    counts = Counts(n_rows, survey.n_rows * max(1, n_rows / planning.SAMPLE_ROWS), n_columns)
-
-    rounds = Elimination(carried)
+    tasks = [(_survey, finalists, shape), (_dense_evidence, finalists, shape)]
+    survey, dense_evidence = executor.map("survey the sample", operator.call, tasks)
+    survey, rounds = survey._replace(dense_evidence=dense_evidence), Elimination(carried)
     _refine(executor.map, finalists, survey, rounds, rng, plan.refining)
-    task = (finalists, survey, rounds, rng, plan.closing, counts, features)
-    return next(executor.map("order the leaders", _finish, [task]))
+    return next(executor.map("order the leaders", _finish, [(finalists, survey, rounds, rng, plan.closing, features)]))
 
 
-def _survey(finalists: Finalists, n_columns: int) -> Survey:
-    some = slice(None, None, len(spans(len(finalists.Z))))
-    curved = kernel.curved_columns(finalists.Z[some], finalists.rows.take(some), n_columns)
-    return Survey(len(finalists.Z), curved[: models.LEADERS])
+def _counts(finalists: Finalists, shape: Shape) -> Counts:
+    return Counts(shape[0], len(finalists.Z) * max(1, shape[0] / planning.SAMPLE_ROWS), shape[1])
+
+
+def _survey(finalists: Finalists, shape: Shape) -> Survey:
+    Z, rows, counts = finalists.Z, finalists.rows, _counts(finalists, shape)
+    some = slice(None, None, len(spans(len(Z))))
+    curved = kernel.curved_columns(Z[some], rows.take(some), counts.columns)[: models.LEADERS]
+    n_behind = models.rows_behind(Z, rows.w, counts.rows)
+    sparse = models.fit_sparse(finalists, models.support(n_behind, counts.rows, 0), counts)
+    return Survey(len(Z), counts, curved, n_behind, sparse)
+
+
+def _dense_evidence(finalists: Finalists, shape: Shape) -> float:
+    return models.dense_evidence(finalists, _counts(finalists, shape))
 
 
 def _refine(
@@ -99,24 +112,21 @@ def _finish(
     rounds: Elimination,
     rng: np.random.Generator,
     steps: list[planning.Refining],
-    counts: Counts,
     features: np.ndarray,
 ) -> np.ndarray:
     rounds, rng = deepcopy((rounds, rng))  # a task that is run again must find its arguments as they were
     _refine(lambda _, function, tasks: starmap(function, tasks), finalists, survey, rounds, rng, steps)
     drawn = rng.permutation(survey.n_rows)[: _MOST_BANDS * planning.TILE_ROWS]
     bands = np.array_split(drawn, -(-len(drawn) // planning.TILE_ROWS))
-    return _linear_steps(finalists, np.concatenate(rounds.dropped), bands, counts, features)
+    return _linear_steps(finalists, np.concatenate(rounds.dropped), bands, survey, features)
 
 
 def _linear_steps(
-    finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], counts: Counts, features: np.ndarray
+    finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], survey: Survey, features: np.ndarray
 ) -> np.ndarray:
-    n_behind = models.rows_behind(finalists.Z, finalists.rows.w, counts.rows)
-    sparse = models.fit_sparse(finalists, models.support(n_behind, counts.rows, 0), counts)
-    noise, reliance = models.weigh(finalists, sparse, models.dense_evidence(finalists, counts), counts)
-
-    support, prior = models.support(n_behind, counts.rows, reliance), models.prior(by_kernels)
+    counts, sparse = survey.counts, survey.sparse
+    noise, reliance = models.weigh(finalists, sparse, survey.dense_evidence, counts)
+    support, prior = models.support(survey.n_behind, counts.rows, reliance), models.prior(by_kernels)
     cross, weight, signal = finalists.cross, support, 1 / (1 + noise)
     if reliance > _SLIGHT:
         smooth = models.smoothed(finalists, counts, noise, support * prior ** min(1, signal / _AMPLE_SIGNAL))

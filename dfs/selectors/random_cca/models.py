@@ -135,7 +135,7 @@ def dense_evidence(finalists: Finalists, counts: Counts) -> float:
     if (sample := finalists.unscreened) is None:
         ridge = _ridge_on_finalists(finalists, counts, np.full(len(finalists.cross), len(finalists.cross) ** -0.5))
     else:
-        ridge = _ridge_on_rows(sample.Z * sample.Z.shape[1] ** -0.5, sample.rows)
+        ridge = _ridge_on_rows(sample.Z, sample.rows, 1 / sample.Z.shape[1])
     n_targets, evidence = _count_targets(finalists), np.full(len(_NOISES), -np.inf)
     for i, noise in enumerate(_NOISES):
         evidence[i] = n_targets * ridge.evidence(noise)
@@ -185,8 +185,8 @@ def _ridge_on_finalists(finalists: Finalists, counts: Counts, roots: np.ndarray)
     return _Ridge(gram, finalists.cross * n * roots[:, None], False, n, n * _variance(finalists))
 
 
-def _ridge_on_rows(W: np.ndarray, rows: Rows) -> _Ridge:
+def _ridge_on_rows(W: np.ndarray, rows: Rows, scale: float = 1) -> _Ridge:
     root = np.sqrt(rows.w)
-    gram = blas.products(W, of_rows=True) * root * root[:, None]
+    gram = blas.products(W, of_rows=True, scale=scale) * root * root[:, None]
     Q = (rows.Q - rows.w @ rows.Q / rows.w.sum()) * root[:, None]
     return _Ridge(gram, Q, True, len(W), max(float(np.vdot(Q, Q)), 1e-12))

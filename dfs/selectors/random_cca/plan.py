@@ -23,6 +23,7 @@ _LEAST_ROWS_FOR_PAIRS = 1000  # on fewer, only a pair that all but determines th
 _LEAST_ROWS_TO_SHARE = 800  # the Gram matrix of fewer takes no longer to form than to add
 _SUMMED_VALUES, _SUMMED_ROWS = 2**21, 2**19  # the most in a task, of a sparse table
 _HALVE_ABOVE, _KEEP, _LAST = 600, 0.6, 16
+_FEW_COLUMNS = TILE_ROWS // 4
 _TALL = 4  # rows for each column
 _SECONDS_PER_FINALIST = 25e-6  # in one round
 _OVERHEAD = 30 * 2**20
@@ -94,9 +95,9 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
 
     rounds = list(_refining(p, n))
     # Threads that share out small tiles mostly wait for each other.
-    refining = [s for s in rounds if s.height == TILE_ROWS and s.n_columns * _SECONDS_PER_FINALIST > workers.latency]
+    refining = [s for s in rounds if s.n_columns > max(_FEW_COLUMNS, workers.latency / _SECONDS_PER_FINALIST)]
     n_tiles = [math.ceil(min(sample, s.n_rows) / s.height) * math.ceil(s.n_columns / TILE_COLUMNS) for s in refining]
-    n_tasks = 3 + sum(map(workers.on_copy.count_tasks, n_tiles))
+    n_tasks = 4 + sum(map(workers.on_copy.count_tasks, n_tiles))
     stages.append(Stage("order the finalists", n_tasks, 0, _OVERHEAD + 12 * sample * (p + c) + 8 * p * p))
     return Plan(screening, p, refining, rounds[len(refining) :], stages)
 
@@ -136,7 +137,7 @@ def _refining(p: int, n_rows: int) -> Iterator[Refining]:
     while p:
         keeps = 0 if p <= _LAST else math.ceil(p * (0.5 if p > _HALVE_ABOVE else _KEEP))
         # Few columns need few rows. Two tiles of half the height take half as long as one.
-        is_halved = 4 * p <= TILE_ROWS <= n_rows // 2
+        is_halved = p <= _FEW_COLUMNS and n_rows >= 2 * TILE_ROWS
         yield Refining(p, keeps, max(2 * TILE_ROWS, 8 * p), TILE_ROWS // 2 if is_halved else TILE_ROWS)
         p = keeps
 
