@@ -158,7 +158,7 @@ def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.nd
 
     ``expected`` is in proportion to each column's squared effect.
     """
-    roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * max(noise, _NOISES[-1])
+    roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * float(max(noise, _NOISES[-1]))
     ridge = _ridge_on_finalists(finalists, counts, roots)
     factor = ridge.factor(noise)
     fitted = ridge.right - noise * blas.cholesky_solve(factor, ridge.right)

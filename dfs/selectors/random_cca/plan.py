@@ -125,7 +125,8 @@ def _screening(source: Source, p: int, n_targets: int, workers: Workers) -> Scre
         n_paired = 0
     # More rows make the first round surer, and the kernel round dearer.
     n_survivors = min(p, SURVIVORS if p <= SURVIVORS or n <= TILE_ROWS else SURVIVORS // 2)
-    if (p <= SURVIVORS and n > SLAB) or is_read_again(source, workers):
+    is_plain = workers.streams and source.n_stored is None and source.grain == (1, 1)  # nothing to decode
+    if (p <= SURVIVORS and (n > SLAB or is_plain)) or is_read_again(source, workers):
         return Screening(n_survivors, n_paired, 0, None)
     n_shares = None
     if workers.streams and not is_sparse(source):
