@@ -150,7 +150,7 @@ def test_another_python_is_refused_and_survives(processes, store, stranger):
     wait_until(lambda: "Registered to" in worker.log.read_text())
     run = processes.dfs("rank", store.path, "--scheduler", scheduler.address)
     assert run.wait(60) == 1
-    assert re.search(rf"This client has Python 3\.\d+, but '(the )?{stranger} .*has Python 3", run.log.read_text())
+    assert re.search(rf"This client has Python 3\.\d+, but (the )?{stranger} .*has Python 3", run.log.read_text())
     assert (scheduler.poll(), worker.poll()) == (None, None)
 
 

@@ -43,8 +43,17 @@ def memory_of_this_task() -> int | None:
 class _TidyClient(Client):
     """A client for one run. It closes if it cannot start: left half open, it would hang when it is collected."""
 
-    # Dask's wrapper logs a traceback when a client is closed while it tries to reach a lost scheduler.
-    _reconnect = inspect.unwrap(Client._reconnect)
+    # Dask's wrapper logs a traceback if the run closes the client while it is closing by itself.
+    _close = inspect.unwrap(Client._close)
+
+    async def _reconnect(self) -> None:
+        """Close instead: the run's tasks are lost with the connection, and new ones would wait in silence."""
+        self.scheduler_comm = None
+        try:
+            await self._close()
+        finally:
+            for state in list(self.futures.values()):
+                state.cancel()
 
     def start(self, **options: Any) -> None:
         try:
