@@ -95,6 +95,15 @@ def test_the_names_and_order_of_levels_do_not_matter():
     np.testing.assert_array_equal(first, second)
 
 
+@pytest.mark.parametrize("n_levels", [128, 256])
+def test_levels_that_fill_a_stores_small_integers(n_levels, tmp_path):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(np.arange(3000) % n_levels)
+    X = pd.DataFrame({"count": rng.integers(3, size=3000, dtype=np.uint8), "shop": pd.Categorical(codes)})
+    store = dfs.ingest(X, tmp_path / "s.zarr", y=rng.standard_normal(n_levels)[codes] + rng.standard_normal(3000))
+    assert leaders(dfs.RandomCCASelector(random_state=0).fit(store), 1) == {"shop"}
+
+
 def test_a_million_levels():
     rng = np.random.default_rng(0)
     codes = rng.integers(10**6, size=(2, 2 * 10**6))

@@ -4,7 +4,7 @@ A crossing cuts the rows into cells, by a feature's levels or bins and by a lead
 a linear fit on all columns leaves of the targets, so it adds to what its feature says alone.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +25,11 @@ class Crossing(NamedTuple):
 
     columns: np.ndarray
     cuts: tuple[Cut, Cut]
+
+
+class _Trial(NamedTuple):
+    explained: float  # of the targets' sum of squares
+    n_directions: int
 
 
 def count_rows(n_rows: int) -> int:
@@ -53,26 +58,35 @@ def best_crossings(
     values = dict(zip(columns.tolist(), np.ascontiguousarray(X.T), strict=True))
     cuts = {j: Cut(n_levels[j] + 1) if j in n_levels else _binned(values[j]) for j in values}
     codes = {j: cuts[j].codes(values[j]) for j in values}
-    pairs, explained, n_directions = [], [], []
+    pairs, tests = [], list[_Trial]()
     for place, leader in enumerate(leaders, 1):
-        within, width = _within(response, codes[leader]), cuts[leader].n_codes
-        weighted, n_present = within.targets.T * within.root, np.count_nonzero(np.bincount(codes[leader]))
+        most_codes = most_cells(len(X)) // cuts[leader].n_codes
         # An effect of two leaders goes to the weaker, since it needs both.
-        for j in (j for j in values if j not in leaders[:place] and cuts[j].n_codes * width <= most_cells(len(X))):
-            cells = codes[j] * width + codes[leader]
-            sizes = np.bincount(cells, within.weights)
-            squares = sum(np.square(np.bincount(cells, target)) for target in weighted)
-            pairs.append((j, leader))
-            explained.append(np.sum(squares / np.maximum(sizes, 1e-300)))
-            n_directions.append(np.count_nonzero(sizes) - n_present)
+        others = [j for j in values if j not in leaders[:place] and cuts[j].n_codes <= most_codes]
+        pairs += [(j, leader) for j in others]
+        tests += _trials([codes[j] for j in others], codes[leader], response)
+    if not pairs:
+        return []
 
-    n_targets, used = response.targets.shape[1], np.maximum(n_directions, 1)
-    shares, unused = np.clip(np.array(explained) / n_targets, 1e-300, 1 - 1e-15), np.maximum(len(X) - used, 1)
+    n_targets, (explained, n_directions) = response.targets.shape[1], np.transpose(tests)
+    shares, n_left = np.clip(explained / n_targets, 1e-300, 1 - 1e-15), np.maximum(len(X) - n_directions, 1)
     best: dict[int, int] = {}
-    for i in best_first(beta_evidence(shares, n_targets * used / 2, n_targets * unused / 2)) if pairs else ():
+    for i in best_first(beta_evidence(shares, n_targets * n_directions / 2, n_targets * n_left / 2)):
         best.setdefault(*pairs[i])
     kept = list(best.items())[:_MOST_CROSSINGS]
     return [Crossing(np.array([j, leader]), (cuts[j], cuts[leader])) for j, leader in kept]
+
+
+def _trials(others: list[np.ndarray], leader: np.ndarray, response: Response) -> Iterator[_Trial]:
+    """Yield what each of the other columns' codes explain within the levels of the leader's."""
+    within, counts = _within(response, leader), np.bincount(leader)
+    weighted = within.targets.T * within.root
+    for codes in others:
+        cells = codes * len(counts) + leader
+        sizes = np.bincount(cells, within.weights)
+        squares = sum(np.square(np.bincount(cells, target)) for target in weighted)
+        n_directions = np.count_nonzero(sizes) - np.count_nonzero(counts)
+        yield _Trial(float(np.sum(squares / np.maximum(sizes, 1e-300))), max(int(n_directions), 1))
 
 
 def summarise_crossing(X: np.ndarray, cuts: tuple[Cut, Cut], least: float, response: Response) -> list[Summary]:

@@ -65,7 +65,7 @@ class Cut(NamedTuple):
 
     def codes(self, column: np.ndarray) -> np.ndarray:
         if self.edges is None:
-            return np.fmin(column, self.n_codes - 1).astype(np.intp)
+            return np.fmin(column, np.float32(self.n_codes - 1)).astype(np.intp)
         below = (column <= self.edges[:, None]).sum(axis=0, dtype=np.uint8)
         return np.where(np.isnan(column), np.intp(self.n_codes - 1), below)
 
