@@ -214,7 +214,7 @@ class TestWithAnndata:
     def test_transform_gives_the_fitted_matrix_as_X(self, data, key, matrix):
         selector = dfs.FTestSelector(2).fit(data, "kind", key=key)
         best = selector.transform(data[10:50])
-        assert_array_equal(best.to_df(), matrix[10:50, selector.get_support()])
+        assert_array_equal(sparse.csr_array(best.X).toarray(), matrix[10:50, selector.get_support()])
         assert (best.obs_names.tolist(), best.var_names.tolist()) == (
             CELLS[10:50],
             [GENES[j] for j in selector.get_support(indices=True)],
