@@ -1,7 +1,7 @@
 """Arithmetic on sparse blocks whose zeros stand for another number in each column, as they do once centred."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +32,17 @@ def cheapest_form(block: Block) -> Block:
 def columns_of(X: Sparse) -> np.ndarray:
     """Return the column of each stored value."""
     return X.indices if X.format == "csr" else np.repeat(np.arange(X.shape[1]), np.diff(X.indptr))
+
+
+def true_cells(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns of a mask's true cells, row by row, and where each row starts among them, as CSR has it."""
+    cells, (n_rows, width) = np.flatnonzero(mask), mask.shape
+    return cells % width, np.searchsorted(cells, width * np.arange(n_rows + 1))
+
+
+def is_missing(block: Block, missing: float) -> Any:
+    """Return a mask, as sparse as the block, of where it holds ``missing``, which may be NaN."""
+    return block != block if np.isnan(missing) else block == missing
 
 
 def with_values(X: Sparse, values: np.ndarray) -> Sparse:

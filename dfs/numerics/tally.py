@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfs.numerics.geometry import CACHED_VALUES, SLAB
+from dfs.numerics.sparse import is_missing, true_cells
 
 _FIRST_ROWS = 9
 
@@ -31,14 +32,10 @@ def can_tally(X: np.ndarray, missing: float = np.nan) -> bool:
     """Return whether a block holds only 0, 1, 2 and the ``missing`` value."""
     tiles = (X[at] for at in (np.s_[:1, :], *_tiles(X.shape)))
     if X.dtype.kind == "f":
-        return all(((tile == 0) | (tile == 1) | (tile == 2) | _gaps(tile, missing)).all() for tile in tiles)
+        return all(((tile == 0) | (tile == 1) | (tile == 2) | is_missing(tile, missing)).all() for tile in tiles)
     if X[0].max() > 2 or X.max() > 2:
         return False
-    return bool(X.min() >= 0) or all(((tile >= 0) | _gaps(tile, missing)).all() for tile in tiles)
-
-
-def _gaps(X: np.ndarray, missing: float) -> np.ndarray:
-    return np.isnan(X) if np.isnan(missing) else np.asarray(missing, X.dtype) == X
+    return bool(X.min() >= 0) or all(((tile >= 0) | is_missing(tile, missing)).all() for tile in tiles)
 
 
 def _tiles(shape: tuple[int, ...]) -> list[tuple[slice, slice]]:
@@ -57,10 +54,10 @@ def tally(X: np.ndarray, V: np.ndarray, missing: float = np.nan) -> Tally:
     for rows, at in _tiles(X.shape):
         tile = np.ascontiguousarray(X[rows, at].T)
         sums[:, at] += (tile == codes[:, at]).astype(V.dtype) @ V[rows]
-        if has_gaps and (gaps := np.flatnonzero(_gaps(tile, missing))).size:
-            edges = np.searchsorted(gaps, tile.shape[1] * np.arange(len(tile) + 1))
-            columns = np.flatnonzero(counts := edges[1:] - edges[:-1])
-            lacking[at][columns] += np.add.reduceat(V[rows].take(gaps % tile.shape[1], axis=0), edges[columns])
+        if has_gaps and (mask := is_missing(tile, missing)).any():
+            gaps, starts = true_cells(mask)
+            columns = np.flatnonzero(counts := starts[1:] - starts[:-1])
+            lacking[at][columns] += np.add.reduceat(V[rows].take(gaps, axis=0), starts[columns])
             n_missing[at] += counts
     return Tally(usual, others, sums.transpose(0, 2, 1), lacking.T, n_missing)
 
@@ -68,7 +65,7 @@ def tally(X: np.ndarray, V: np.ndarray, missing: float = np.nan) -> Tally:
 def _usual_values(X: np.ndarray, missing: float) -> np.ndarray:
     """Return the median of each column's first rows, or else any value that it has."""
     head = X[:_FIRST_ROWS]
-    head = np.sort(np.where(_gaps(head, missing), np.nan, head.astype(np.float64)), axis=0)  # gaps go last
+    head = np.sort(np.where(is_missing(head, missing), np.nan, head.astype(np.float64)), axis=0)  # gaps go last
     usual = head[(np.count_nonzero(head == head, axis=0) - 1) // 2, np.arange(X.shape[1])]
     if (unknown := np.flatnonzero(np.isnan(usual))).size:
         usual[unknown] = np.fmax(np.fmax.reduce(X[:, unknown], axis=0), 0)

@@ -9,7 +9,7 @@ from scipy import sparse
 from dfs.data.coded import undecoded
 from dfs.data.source import Block, Piece, Source
 from dfs.numerics.geometry import Index, as_slice
-from dfs.numerics.sparse import is_sparse_enough
+from dfs.numerics.sparse import is_missing, is_sparse_enough, true_cells
 
 
 @dataclass(eq=False)
@@ -39,18 +39,15 @@ class Gaps(Source):
 
 def _missing(piece: Piece, lists_few: bool) -> Block:
     piece, code = undecoded(piece)
-    block = piece.as_stored()
-    gaps = block != block if np.isnan(code) else block == code
+    gaps = is_missing(piece.as_stored(), code)
     if lists_few and isinstance(gaps, np.ndarray) and is_sparse_enough(np.count_nonzero(gaps), gaps.shape):
         return _listed(gaps.T).T if gaps.flags.f_contiguous else _listed(gaps)
     return gaps.astype(np.uint8)
 
 
 def _listed(mask: np.ndarray) -> sparse.csr_array:
-    """Convert in a tenth of the time that SciPy takes."""
-    cells, (n_rows, width) = np.flatnonzero(mask), mask.shape
-    starts = np.searchsorted(cells, width * np.arange(n_rows + 1))
-    return sparse.csr_array((np.ones(len(cells), np.uint8), cells % width, starts), mask.shape)
+    columns, starts = true_cells(mask)
+    return sparse.csr_array((np.ones(len(columns), np.uint8), columns, starts), mask.shape)
 
 
 @dataclass(eq=False)

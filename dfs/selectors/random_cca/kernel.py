@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfs.numerics import blas
+from dfs.numerics.distances import squared_norms
 from dfs.numerics.geometry import best_first
 
 RIDGE = 0.3  # of the finalists' kernels
@@ -85,7 +86,7 @@ def _distance_scale(lengths: np.ndarray, w: np.ndarray) -> float:
 
 def _exponents(Z: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, float]:
     """Return ``-D2 / mean(D2)``, and ``2 / mean(D2)``."""
-    lengths = np.einsum("ij,ij->i", Z, Z)
+    lengths = squared_norms(Z)
     scale = _distance_scale(lengths, w)
     half = lengths * (scale / 2)
     S = _hidden_above(len(Z), Z.dtype) - half
@@ -172,7 +173,7 @@ def _left_out_of_kernel(Z: np.ndarray, rows: Rows) -> np.ndarray:
 def _left_out_of_line(Z: np.ndarray, rows: Rows) -> np.ndarray:
     """Return the same under a linear kernel."""
     Z, Q = Z.astype(np.float64), _centred(rows.Q, rows.w)
-    weighted = Z.T * (_distance_scale(np.square(Z).sum(axis=1), rows.w) / _ridges(RIDGE, rows.w))
+    weighted = Z.T * (_distance_scale(squared_norms(Z), rows.w) / _ridges(RIDGE, rows.w))
     solver = np.linalg.solve(weighted @ Z + np.eye(Z.shape[1]), weighted)
     return _squared((Q - Z @ (solver @ Q)) / (1 - np.einsum("ij,ji->i", Z, solver))[:, None], rows.w)
 

@@ -51,7 +51,6 @@ class Plan(NamedTuple):
     """The rounds of a run, which both the run and the dry run follow."""
 
     screening: Screening | None
-    n_finalists: int
     refining: list[Refining]  # spread over tasks
     closing: list[Refining]  # too short to be worth a round trip each, so one task runs them all
     stages: list[Stage]
@@ -99,7 +98,7 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
     n_tiles = [math.ceil(min(sample, s.n_rows) / s.height) * math.ceil(s.n_columns / TILE_COLUMNS) for s in refining]
     n_tasks = 4 + sum(map(workers.on_copy.count_tasks, n_tiles))
     stages.append(Stage("order the finalists", n_tasks, 0, _OVERHEAD + 12 * sample * (p + c) + 8 * p * p))
-    return Plan(screening, p, refining, rounds[len(refining) :], stages)
+    return Plan(screening, refining, rounds[len(refining) :], stages)
 
 
 def is_read_again(source: Source, workers: Workers) -> bool:
