@@ -55,8 +55,7 @@ def test_smoothing_replaces_the_targets_by_a_ridge_fit(shape):
     W = Z * np.sqrt(expected / expected.sum())
     hat = Ridge(models._CAUTION * 0.5, fit_intercept=False).fit(W, np.eye(len(Z))).predict(W)
     smooth = models.smoothed(finalists, counts, 0.5, expected)
-    np.testing.assert_allclose(smooth.cross, Z.T @ hat @ finalists.rows.Q / len(Z), atol=1e-5)
-    assert smooth.unsettled == pytest.approx(1 - hat.trace() / shape[1], abs=1e-4)
+    np.testing.assert_allclose(smooth, Z.T @ hat @ finalists.rows.Q / len(Z), atol=1e-5)
 
 
 @pytest.mark.parametrize("noise", [0.25, 1, 4])

@@ -19,7 +19,6 @@ from dfs.selectors.random_cca.rounds import Elimination
 from dfs.selectors.random_cca.sums import Finalists
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=kernel.RIDGE, share=1), Kernel(sharpness=5, ridge=kernel.RIDGE, share=2))
-_AMPLE_SIGNAL = 1 / 3  # of the targets' variance; with less, the kernels' order shapes the smoothing less
 _SLIGHT = 0.1  # a reliance that would change too little to be worth a fit
 _HALF_SMOOTHED = 10_000  # rows; so many tell a column from the neighbours that smoothing blurs it with
 _MOST_BANDS = 4  # of rows, on which the leaders' nonlinear gains are measured
@@ -127,11 +126,11 @@ def _linear_steps(
     counts, sparse = survey.counts, survey.sparse
     noise, reliance = models.weigh(finalists, sparse, survey.dense_evidence, counts)
     support, prior = models.support(survey.n_behind, counts.rows, reliance), models.prior(by_kernels)
-    cross, weight, signal = finalists.cross, support, 1 / (1 + noise)
+    cross = finalists.cross
     if reliance > _SLIGHT:
-        smooth = models.smoothed(finalists, counts, noise, support * prior ** min(1, signal / _AMPLE_SIGNAL))
-        cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth.cross - cross)
-        weight = support * prior ** (reliance * smooth.unsettled * signal)
+        smooth = models.smoothed(finalists, counts, noise, support * prior)
+        cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth - cross)
+    weight = support * np.sqrt(prior) ** (reliance / (1 + noise))
     merits = stepwise.Merits(weight, support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands), features)
     order = stepwise.stepwise_order(finalists.gram, cross, models.step_ridges(noise, counts), merits, 2 * sparse.size)
     return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)

@@ -51,13 +51,6 @@ class Verdict(NamedTuple):
     reliance: float  # from 0 to 1, on the fits that take many columns at once: the ridge and the kernels
 
 
-class Smoothed(NamedTuple):
-    """What a ridge fit on all finalists makes of the targets."""
-
-    cross: np.ndarray  # the columns' covariances with its predictions
-    unsettled: float  # the share of its weights that the rows leave open: 1 - degrees of freedom / columns
-
-
 class _Ridge(NamedTuple):
     """Ridge regression of Q on W, the columns of Z with shares of the variance that sum to 1."""
 
@@ -153,19 +146,16 @@ def weigh(finalists: Finalists, sparse: Sparse, dense: float, counts: Counts) ->
     return Verdict(share / (1 - share), float(np.clip(2 * dense / (sparse.evidence + _DECISIVE), 0, 1)))
 
 
-def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.ndarray) -> Smoothed:
-    """Replace the targets by their prediction, which holds less noise for a greedy search to chase.
+def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.ndarray) -> np.ndarray:
+    """Return the columns' covariances with a ridge fit's predictions, which hold less noise for a search to chase.
 
     ``expected`` is in proportion to each column's squared effect.
     """
     roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * float(max(noise, _NOISES[-1]))
     ridge = _ridge_on_finalists(finalists, counts, roots)
-    factor = ridge.factor(noise)
-    fitted = ridge.right - noise * blas.cholesky_solve(factor, ridge.right)
+    fitted = ridge.right - noise * blas.cholesky_solve(ridge.factor(noise), ridge.right)
     cross = finalists.Z.T @ (fitted * np.sqrt(finalists.rows.w)[:, None]) if ridge.is_dual else fitted / roots[:, None]
-    inverse = np.tril(blas.invert_triangle(factor))
-    freedom = len(inverse) - noise * np.vdot(inverse, inverse)
-    return Smoothed(cross / ridge.n_rows, float(np.clip(1 - freedom / len(roots), 0, 1)))
+    return cross / ridge.n_rows
 
 
 def _variance(finalists: Finalists) -> float:
