@@ -1,13 +1,12 @@
 """Compare the default evaluation's recommended size with the best single size in hindsight.
 
-    python -m benchmarks.recommendation DATA [--rows 10000] [--seeds 3] [--only SET]
+    python -m benchmarks.recommendation DATA [--rows 10000] [--seed N]... [--only SET]
 
 DATA/sets and DATA/field hold .npz files with X, y and perhaps groups. Each figure is a loss in points of UAR or R^2,
 averaged over seeds of the folds. docs/evaluation.md says what each one compares, under Checks.
 """
 
 from pathlib import Path
-from unittest import mock
 
 import click
 import numpy as np
@@ -15,44 +14,29 @@ import pandas as pd
 
 import dfs
 from benchmarks.harness import header, row, size
-from dfs.scoring.metrics import merit
 
-LOSSES = ("Strict", "Mean curve", "Unseen rows", "Same curve", "Largest size")
-
-
-def peak(scorer, metric, curve):
-    """Stand in for the size rule, and take the best score whatever its size."""
-    return int(merit(metric.name, np.array([versions[0] for versions in curve])).argmax())
+LOSSES = ("Best size", "Each run's peak", "Same curve", "Largest size")
 
 
-def losses(X, y, groups, n_seeds):
+def losses(X, y, groups, seeds):
     """Return the `LOSSES`, and the recommendation's median share of the largest size."""
     task, metric = ("regression", "r2") if y.dtype.kind == "f" else ("classification", "uar")
     curves, runs = [], []
-    for seed in range(n_seeds):
-        options = {"groups": groups, "task": task, "baselines": False, "random_state": seed}
-        result = dfs.evaluate(X, y, **options)
-        with mock.patch("dfs.evaluation.comparison.fewest_as_good", peak):
-            by_peak = dfs.evaluate(X, y, **options)
+    for seed in seeds:
+        result = dfs.evaluate(X, y, groups=groups, task=task, baselines=False, random_state=seed)
         curves.append(curve := result.table.set_index("size")[metric])
-        runs.append([result.summary[metric].item(), by_peak.summary[metric].item(), curve[result.size], result.size])
-    expected, of_peaks, at_size, sizes = np.transpose(runs)
+        runs.append([result.summary[metric].item(), curve[result.size], result.size])
+    expected, at_size, sizes = np.transpose(runs)
     curves = pd.DataFrame(curves)
-    best, mean_curve = curves.max(axis=1).mean(), curves.mean()
-    gaps = [
-        best - expected,
-        mean_curve.max() - expected,
-        of_peaks - expected,
-        best - at_size,
-        best - mean_curve.iloc[-1],
-    ]
+    peaks, mean_curve = curves.max(axis=1).to_numpy(), curves.mean()
+    gaps = [mean_curve.max() - expected, peaks - expected, peaks - at_size, peaks - mean_curve.iloc[-1]]
     return [*(100 * np.mean(gap) for gap in gaps), np.median(sizes) / mean_curve.index[-1]]
 
 
 @click.command(help=__doc__)
 @click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--rows", default=10_000, show_default=True, help="Use a random sample of larger sets.")
-@click.option("--seeds", default=3, show_default=True)
+@click.option("--seed", "seeds", multiple=True, default=(10, 11, 12), help="The size rule was designed on 0 to 8.")
 @click.option("--only", multiple=True, help="A set's name.")
 def main(data, rows, seeds, only):
     header("Set", "Shape", *LOSSES, "Share of the largest size")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import mode
 from typing import NamedTuple, TypeVar
 
@@ -14,13 +14,13 @@ from dfs.evaluation.all_features import predict_all
 from dfs.evaluation.outcome import Outcome, Point, nogueira_index
 from dfs.evaluation.protocols import Protocol, Round, key_of
 from dfs.evaluation.study import Study
-from dfs.scoring.choice import fewest_as_good, tune
+from dfs.scoring.choice import fewest_as_good, grounds, tune
 from dfs.scoring.curves import Trial, count_affordable, most_rows, predict_sizes
 from dfs.scoring.folds import Split
 from dfs.scoring.learners import Learner
 from dfs.scoring.metrics import BY_NAME, Metric
 from dfs.scoring.names import METRICS
-from dfs.scoring.predictions import Decision, Predictions, decided
+from dfs.scoring.predictions import Decision, Predictions, decided, joined_by_place
 from dfs.scoring.rankings import Fold, Ranker, Selection, rank_each
 from dfs.scoring.scorer import CROSSED_VARIANCE, Estimate, Scorer
 
@@ -47,6 +47,18 @@ class _Choices(NamedTuple):
     decisions: list[Decision | None]
     scores: list[float | None]
     size: int  # its position
+
+
+def _by_round(
+    decide: Callable[[Decision | None, Predictions], Predictions],
+    choices: list[_Choices],
+    tests: list[_BySizeAndSetting],
+) -> list[list[Predictions]]:
+    """Apply each round's decisions to its test, which has one setting at each size."""
+    return [
+        [decide(decision, raw) for decision, [raw] in zip(chosen.decisions, by_size, strict=True)]
+        for chosen, by_size in zip(choices, tests, strict=True)
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,54 +144,53 @@ class Comparison:
         predictions = candidates.predict([self._trial(candidates, fit) for fit in fits])
         results = zip(fits, self._progress(predictions, f"{name}: tuning", len(fits)), strict=True)
         by_fit = {key_of(fit.train): (fit.held, predicted) for fit, predicted in results}
-        finds_size = candidates.selection(protocol.final).own_size is not None
 
         def predicted_in(split: Split) -> _BySizeAndSetting:
             held, by_size = by_fit[key_of(split.train)]
             rows = np.isin(held, split.held)
             return [[predicted.take(rows) for predicted in by_setting] for by_setting in by_size]
 
-        return [self._choose(r, [predicted_in(split) for split in r.tuning], finds_size) for r in protocol.rounds]
+        return [self._choose(r, candidates, [predicted_in(split) for split in r.tuning]) for r in protocol.rounds]
 
-    def _choose(self, round_: Round, by_split: list[_BySizeAndSetting], finds_size: bool) -> _Choices:
-        protocol = self.protocol
+    def _choose(self, round_: Round, candidates: _Candidates, by_split: list[_BySizeAndSetting]) -> _Choices:
+        protocol, metric, train = self.protocol, self.metric, round_.test.train
         scorer = self.study.scorer([split.held for split in round_.tuning], protocol.tuned)
         # Shares that differed between folds would shift each fold's probabilities against its own test rows' classes,
         # and spoil the pooled AUC. Stratifying has used the shares already, which folds in time order must not.
-        shares = self.study.class_shares(round_.test.train if protocol.in_time_order else protocol.final)
-        tuned = []
-        for splits_of_size in zip(*by_split, strict=True):
-            by_setting = [Predictions.joined(parts) for parts in zip(*splits_of_size, strict=True)]
-            tuned.append(tune(scorer, self.metric, self.learner, by_setting, shares))
-        curve = [scorer.versions(self.metric, each.predicted) for each in tuned]
+        shares = self.study.class_shares(train if protocol.in_time_order else protocol.final)
+        by_size = [joined_by_place(splits_of_size) for splits_of_size in zip(*by_split, strict=True)]
+        sizes = candidates.sizes_for(train)
+        tuned = tune(scorer, metric, self.learner, sizes, by_size, shares)
+        size = len(sizes) - 1
+        if candidates.selection(train).own_size is None:
+            size = fewest_as_good(scorer, metric, sizes, [each.grounds for each in tuned])
         return _Choices(
             settings=[each.setting for each in tuned],
             decisions=[each.decision for each in tuned],
-            scores=[float(versions[0]) if protocol.is_holdout else None for versions in curve],
-            size=len(tuned) - 1 if finds_size else fewest_as_good(scorer, self.metric, curve),
+            scores=[scorer.value(metric, each.grounds) if protocol.is_holdout else None for each in tuned],
+            size=size,
         )
 
     def _judge(self, name: str, protocol: Protocol, candidates: _Candidates) -> Outcome:
         choices, scorer, metric = self._tuned(name, protocol, candidates), self.scorer, self.metric
         rounds = list(zip(protocol.rounds, choices, strict=True))
         trials = [self._trial(candidates, round_.test, chosen.settings) for round_, chosen in rounds]
-        predictions = self._progress(candidates.predict(trials), f"{name}: testing", len(trials))
-        tested = [
-            [decided(decision, raw) for decision, [raw] in zip(chosen.decisions, by_size, strict=True)]
-            for chosen, by_size in zip(choices, predictions, strict=True)
-        ]
-        by_size = [Predictions.joined(parts) for parts in zip(*tested, strict=True)]
+        raw = list(self._progress(candidates.predict(trials), f"{name}: testing", len(trials)))
+        tested = _by_round(decided, choices, raw)
+        by_size = joined_by_place(tested)
         curve = [scorer.versions(metric, predicted) for predicted in by_size]
 
         # Each round is scored at the size that it chose without its test rows. The size to use from now on may draw
         # on every fold, since no figure is then reported for it.
         honest = Predictions.joined([each[chosen.size] for each, chosen in zip(tested, choices, strict=True)])
         selection, advice = candidates.selection(protocol.final), choices[0].size
+        sizes, versions = candidates.sizes_for(protocol.final), scorer.versions(metric, honest)
         if not protocol.is_holdout and selection.own_size is None:
-            advice = fewest_as_good(scorer, metric, curve)
+            advice = fewest_as_good(
+                scorer, metric, sizes, joined_by_place(_by_round(partial(grounds, metric), choices, raw))
+            )
         setting = mode(chosen.settings[advice] for chosen in reversed(choices))
         like_it = next(chosen for chosen in reversed(choices) if chosen.settings[advice] == setting)
-        sizes, versions = candidates.sizes_for(protocol.final), scorer.versions(metric, honest)
         points = [
             Point(size, self._scores(by_size[i], curve[i]), scorer.symmetric(curve[i] - curve[advice]), tuning)
             for i, (size, tuning) in enumerate(zip(sizes, choices[0].scores, strict=True))

@@ -27,7 +27,7 @@ from dfs.parameters import check_choice, check_number
 from dfs.projections.msklpda.plan import client_memory
 from dfs.scoring.encoding import AsGiven, Encoding, Levels
 from dfs.scoring.folds import subsample
-from dfs.scoring.learners import C_GRID, Cox, Encoded, Learner, LinearSvm, Model
+from dfs.scoring.learners import C_GRID, Cox, Encoded, Learner, LinearSvm, Model, PlainOrClippedRidge
 from dfs.scoring.names import LEARNERS
 from dfs.scoring.predictions import Predictions
 
@@ -173,6 +173,8 @@ def make_learner(learner: Any, grid: Grid | None, data: Dataset, seed: int) -> L
     if isinstance(learner, str):
         if (check_choice("learner", learner, *LEARNERS) == "cox") != isinstance(target, Survival):
             raise DfsError(f"The task is {target.task}, which the learner {learner!r} does not do. Leave learner out.")
+        if learner == "svm" and grid is None and target.classes is None:
+            return PlainOrClippedRidge()
         if learner in ("svm", "cox"):
             kind, parameter = (LinearSvm, "C") if learner == "svm" else (Cox, "alpha")
             return kind() if grid is None else kind(_values_of(parameter, grid, kind.name))

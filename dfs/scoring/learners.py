@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -10,7 +11,9 @@ import pandas as pd
 from dfs.data.dataset import RowData
 from dfs.data.targets import Survival, Target
 from dfs.numerics import blas
+from dfs.numerics.clipping import LIMIT
 from dfs.numerics.cox import RiskSets, fit_cox
+from dfs.numerics.moments import Scaling
 from dfs.scoring.encoding import Encoding, Levels, Standardised
 from dfs.scoring.folds import subsample
 from dfs.scoring.predictions import Predictions
@@ -29,13 +32,21 @@ class Model(Protocol):
         """Predict encoded rows."""
 
 
+class Part(NamedTuple):
+    """Some of a learner's settings, as those of a plain learner on features that are held within a ``bound``."""
+
+    learner: "Learner"
+    settings: Sequence[int]
+    bound: float | None = None
+
+
 class Learner(ABC):
     """A kind of model with the settings to try, simplest first."""
 
     name: str
     settings: Sequence[dict[str, Any]]
     max_rows = 25_000  # by default; beyond this, more rows cost much and change little
-    is_linear = False  # if so, it gives the same predictions for any rotation of the features
+    is_linear = False  # if so, its `parts` give the same predictions for any rotation of the features
     balances_classes = True
     gives_probabilities = False
 
@@ -46,6 +57,10 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, Z: Any, rows: RowData, settings: Sequence[int]) -> list[Model]:
         """Learn from encoded rows, at some of the settings, given by their rising positions."""
+
+    def parts(self, settings: Sequence[int]) -> list[Part]:
+        """Return what `fit` does at these settings, in their order."""
+        return [Part(self, settings)]
 
     def memory(self, n_rows: int, n_columns: int) -> int:
         """Return the peak bytes of loading, encoding and learning from so many training and held-out rows."""
@@ -114,6 +129,54 @@ class LinearSvm(Learner):
             # Under a small C, margins grow with the number of rows. At one scale, one calibration fits every fold.
             path /= np.array([np.sqrt(np.mean((A @ W) ** 2)) or 1.0 for W in path])[:, None, None]
         return [response.model(W[1:], W[0] - centre @ W[1:]) for W in path]
+
+
+class _Clipped(NamedTuple):
+    model: Model
+    clipping: Scaling
+
+    def predict(self, Z: np.ndarray) -> Predictions:
+        return self.model.predict(self.clipping.apply(Z))
+
+
+class PlainOrClippedRidge(Learner):
+    """Ridge regression on the features as they are, and then on them clipped, as the default ranking sees them.
+
+    A line follows a heavy tail to absurd predictions, but collinear features such as spectra need all of their range.
+    """
+
+    name = LinearSvm.name
+    is_linear = True
+    _BOUNDS = (None, LIMIT)
+
+    def __init__(self) -> None:
+        self._ridge = LinearSvm()
+        self.settings = [*self._ridge.settings, *(each | {"clip": LIMIT} for each in self._ridge.settings)]
+
+    def parts(self, settings: Sequence[int]) -> list[Part]:
+        count = len(self._ridge.settings)
+        halves = groupby(settings, lambda i: i // count)
+        return [Part(self._ridge, [i % count for i in some], self._BOUNDS[half]) for half, some in halves]
+
+    def fit(self, Z: np.ndarray, rows: RowData, settings: Sequence[int]) -> list[Model]:
+        models = list[Model]()
+        for ridge, some, bound in self.parts(settings):
+            if bound is None:
+                models += ridge.fit(Z, rows, some)
+            else:
+                rule = clipping(Z, bound)
+                models += [_Clipped(model, rule) for model in ridge.fit(rule.apply(Z), rows, some)]
+        return models
+
+    def memory(self, n_rows: int, n_columns: int) -> int:
+        return super().memory(n_rows, n_columns) + 16 * n_rows * n_columns
+
+
+def clipping(Z: np.ndarray, bound: float) -> Scaling:
+    """Return what clips encoded features at a `Part`'s bound, and gives each back its spread in these rows."""
+    before, after = Z.std(axis=0), np.clip(Z, -bound, bound).std(axis=0)
+    scale = np.divide(after, before, out=np.ones_like(after), where=after > 0)
+    return Scaling(np.zeros_like(scale), scale, bound / scale, has_missing=False)
 
 
 class Cox(Learner):

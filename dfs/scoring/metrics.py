@@ -1,13 +1,16 @@
 """The metrics. Each gives its value on all rows, and then without each block of rows in turn, for the jackknife."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from dfs.scoring.predictions import Predictions
+
+_GRADING = 9  # median deviations of the margins, over the root of their number: how near a close call is
 
 
 def adder(labels: np.ndarray, weights: np.ndarray | None = None) -> sparse.csr_array:
@@ -52,6 +55,9 @@ class Sample:
         return self.weights[:, None] * (self.blocks[:, None] != np.arange(-1, self.blocks.max() + 1))
 
 
+_Formula: TypeAlias = Callable[[Sample, Predictions], np.ndarray]
+
+
 def _versions(by_block: np.ndarray) -> np.ndarray:
     total = by_block.sum(axis=0)
     return np.vstack([total, total - by_block])
@@ -68,13 +74,29 @@ def _mean_over_classes(values: np.ndarray) -> np.ndarray:
     return mean_of_known(np.where(np.isfinite(values), values, values[0]))
 
 
-def recalls(sample: Sample, predicted: Predictions) -> np.ndarray:
+def _hits(sample: Sample, predicted: Predictions) -> np.ndarray:
+    return 1.0 * (predicted.values == sample.truth)
+
+
+def _graded_hits(sample: Sample, predicted: Predictions) -> np.ndarray:
+    """Count a close call as partly right, whichever way it went. The scores must be those that decided."""
+    hits = _hits(sample, predicted)
+    if not predicted.scores.size:
+        return hits
+    is_true = sample.truth[:, None] == np.arange(sample.n_classes)
+    gaps = predicted.scores[is_true] - np.where(is_true, -np.inf, predicted.scores).max(axis=1)
+    margins = np.abs(gaps) * (2 * hits - 1)
+    width = _GRADING * np.median(np.abs(margins - np.median(margins))) / len(margins) ** 0.5
+    return special.ndtr(margins / width) if width > 0 else hits
+
+
+def recalls(sample: Sample, predicted: Predictions, hits: _Formula = _hits) -> np.ndarray:
     """Return each version's recall of each class."""
-    return sample.class_sums(predicted.values == sample.truth) / sample.class_sums()
+    return sample.class_sums(hits(sample, predicted)) / sample.class_sums()
 
 
-def _uar(sample: Sample, predicted: Predictions) -> np.ndarray:
-    return _mean_over_classes(recalls(sample, predicted))
+def _uar(sample: Sample, predicted: Predictions, hits: _Formula = _hits) -> np.ndarray:
+    return _mean_over_classes(recalls(sample, predicted, hits))
 
 
 def _mean(sample: Sample, terms: np.ndarray) -> np.ndarray:
@@ -82,8 +104,8 @@ def _mean(sample: Sample, terms: np.ndarray) -> np.ndarray:
     return sample.sums(terms) / sample.sums(np.ones((len(terms), 1)))
 
 
-def _accuracy(sample: Sample, predicted: Predictions) -> np.ndarray:
-    return _mean(sample, 1.0 * (predicted.values == sample.truth))[:, 0]
+def _accuracy(sample: Sample, predicted: Predictions, hits: _Formula = _hits) -> np.ndarray:
+    return _mean(sample, hits(sample, predicted))[:, 0]
 
 
 def _log_loss(sample: Sample, predicted: Predictions) -> np.ndarray:
@@ -189,22 +211,28 @@ class Metric:
     """A measure of predictions."""
 
     name: str
-    formula: Callable[[Sample, Predictions], np.ndarray]
+    formula: _Formula
     bounds: tuple[float, float] = (0, 1)
     needs_scores: bool = False  # of classes
     most_blocks: int = 1000  # more groups than this are left out several at a time
+    graded_formula: _Formula | None = None  # for a count of hits, which jumps with each close call
 
     @property
     def is_share(self) -> bool:
         return self.bounds == (0, 1)
+
+    @property
+    def graded(self) -> "Metric":
+        """The same measure, as choices go by it."""
+        return replace(self, formula=self.graded_formula or self.formula)
 
 
 LOSSES = ("rmse", "mae", "log_loss")
 BY_NAME = {
     metric.name: metric
     for metric in (
-        Metric("uar", _uar),
-        Metric("accuracy", _accuracy),
+        Metric("uar", _uar, graded_formula=partial(_uar, hits=_graded_hits)),
+        Metric("accuracy", _accuracy, graded_formula=partial(_accuracy, hits=_graded_hits)),
         Metric("auc", _auc, needs_scores=True, most_blocks=50),
         Metric("average_precision", _average_precision, needs_scores=True, most_blocks=50),
         Metric("log_loss", _log_loss, (0, np.inf), needs_scores=True),

@@ -58,6 +58,11 @@ class Predictions(NamedTuple):
         return Predictions(self.values[rows], self.scores[rows])
 
 
+def joined_by_place(folds: Sequence[Sequence[Predictions]]) -> list[Predictions]:
+    """Join the folds' first predictions, then their second, and so on."""
+    return [Predictions.joined(parts) for parts in zip(*folds, strict=True)]
+
+
 class Calibration(NamedTuple):
     """``slope * scores + offsets`` are log probabilities, up to a constant, if all classes are equally common."""
 
@@ -95,6 +100,9 @@ class Calibration(NamedTuple):
         slope = best[0] / spread
         return cls(slope, best[1:] - slope * centre)
 
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        return self.slope * scores.astype(np.float64) + self.offsets
+
 
 class Decision(NamedTuple):
     """How a learner's scores for classes become probabilities and predictions.
@@ -113,11 +121,20 @@ class Decision(NamedTuple):
     rule: Rule = "own"
 
     def apply(self, raw: Predictions) -> Predictions:
-        scores = raw.scores.astype(np.float64)
-        even = self.calibration.slope * scores + self.calibration.offsets
-        logs = scores if self.shares is None else even + np.log(np.maximum(self.shares, _SMALLEST_PROBABILITY))
-        codes = raw.values if self.rule == "own" else (even if self.rule == "fair" else logs).argmax(axis=1)
-        return Predictions(codes, special.softmax(logs, axis=1))
+        """Return the classes, and their probabilities."""
+        return Predictions(self.grounds(raw).values, special.softmax(self._log_probabilities(raw), axis=1))
+
+    def grounds(self, raw: Predictions) -> Predictions:
+        """Return the classes, and the scores that decide them."""
+        if self.rule == "own":
+            return raw
+        scores = self.calibration.apply(raw.scores) if self.rule == "fair" else self._log_probabilities(raw)
+        return Predictions(scores.argmax(axis=1), scores)
+
+    def _log_probabilities(self, raw: Predictions) -> np.ndarray:
+        if self.shares is None:
+            return raw.scores.astype(np.float64)
+        return self.calibration.apply(raw.scores) + np.log(np.maximum(self.shares, _SMALLEST_PROBABILITY))
 
 
 def decided(decision: Decision | None, raw: Predictions) -> Predictions:

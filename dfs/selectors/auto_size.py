@@ -8,12 +8,12 @@ from dfs.data.dataset import Dataset
 from dfs.data.targets import Survival, numbered
 from dfs.engine.executor import Executor
 from dfs.engine.placement import held_whole_if_small
-from dfs.scoring.choice import best_of, fewest_as_good
+from dfs.scoring.choice import best_at_each_size, fewest_as_good
 from dfs.scoring.curves import MOST_FEATURES, Trial, count_affordable, most_rows, predict_sizes, size_grid
 from dfs.scoring.folds import Split, make_folds, refuse_missing_groups, subsample, varies
 from dfs.scoring.learners import Cox, LinearOrGaussian
 from dfs.scoring.metrics import BY_NAME, Metric
-from dfs.scoring.predictions import Predictions
+from dfs.scoring.predictions import Predictions, joined_by_place
 from dfs.scoring.rankings import Fold, Ranker, rank_each
 from dfs.scoring.repeats import repeated_rows
 from dfs.scoring.scorer import CROSSED_VARIANCE, Scorer, beats
@@ -63,17 +63,17 @@ def choose_size(ranker: Ranker, executor: Executor, data: Dataset, seed: int) ->
     ]
 
     held, metric = [split.held for split in splits], BY_NAME[target.size_metric]
-    scorer, curve = Scorer(data, np.concatenate(held), inflation=CROSSED_VARIANCE, folds=held), []
-    for folds_of_size in zip(*by_fold, strict=True):
-        by_setting = [Predictions.joined(parts) for parts in zip(*folds_of_size, strict=True)]
-        curve.append(scorer.versions(metric, by_setting[best_of(scorer, metric, by_setting)]))
-    return _verdict(scorer, metric, sizes, curve)
+    scorer = Scorer(data, np.concatenate(held), inflation=CROSSED_VARIANCE, folds=held)
+    by_size = [joined_by_place(folds_of_size) for folds_of_size in zip(*by_fold, strict=True)]
+    settings = best_at_each_size(scorer, metric, sizes, by_size)
+    return _verdict(scorer, metric, sizes, [by_setting[i] for i, by_setting in zip(settings, by_size, strict=True)])
 
 
-def _verdict(scorer: Scorer, metric: Metric, sizes: list[int], curve: list[np.ndarray]) -> int:
+def _verdict(scorer: Scorer, metric: Metric, sizes: list[int], by_size: list[Predictions]) -> int:
     """Return the size, and say what it rests on."""
-    choice, chance = fewest_as_good(scorer, metric, curve), scorer.chance(metric)
-    size, score = max(1, sizes[choice]), scorer.estimate(metric, curve[choice])
+    choice, chance = fewest_as_good(scorer, metric, sizes, by_size), scorer.chance(metric)
+    chosen = scorer.versions(metric, by_size[choice])
+    size, score = max(1, sizes[choice]), scorer.estimate(metric, chosen)
     # The best of many sizes and settings looks good by luck too, so it has to clear chance by a wider margin.
     margin = score._replace(low=score.low - score.error / 2)
     if not beats(metric.name, margin, chance):
@@ -81,7 +81,7 @@ def _verdict(scorer: Scorer, metric: Metric, sizes: list[int], curve: list[np.nd
             f"No number of features clearly beats chance on held-out rows: {metric.name} is {score.value:.2f} at best, "
             f"and a constant guess gets {chance:z.2f}. The {size:,} that are kept may be noise."
         )
-    elif sizes[0] == 0 and scorer.symmetric(curve[choice] - curve[0]).low <= 0:
+    elif sizes[0] == 0 and scorer.symmetric(chosen - scorer.versions(metric, by_size[0])).low <= 0:
         logger.warning(
             "No number of features clearly beats the covariates alone on held-out rows. "
             f"The {size:,} that are kept may be noise."

@@ -188,6 +188,28 @@ def test_covariates_enter_every_model(n_columns):
     np.testing.assert_allclose(result.table["rmse"][:2], result.summary["rmse"][1:], rtol=1e-6)
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_rows", [200, 400])
+def test_a_heavy_tail_is_clipped_in_every_model(container, n_rows):
+    rng = np.random.default_rng(0)
+    X = (rng.random((n_rows, 300)) < 0.02) * rng.lognormal(0, 0.2, (n_rows, 300))
+    X[:, 0] = rng.lognormal(0, 1.5, n_rows)
+    y = np.log1p(X[:, 0]) + 0.1 * rng.standard_normal(n_rows)
+    result = dfs.evaluate(container(X), y, methods="f-test", sizes=[1, 300], cv=FOLDS)
+    assert result.outcome().setting["clip"] == 3
+    assert np.ptp(result.model.predict(X[:2] + np.array([[1e3], [1e6]]))) < 1e-9
+    by_size = result.table.set_index("size", append=True)["rmse"]
+    assert result.summary["rmse"]["all features"] == pytest.approx(by_size.iloc[1], rel=1e-5)
+    plain = dfs.evaluate(X, y, sizes=[1], cv=FOLDS, learner_grid={"C": [1, 100]}, **F_TEST)
+    assert result.score.value < 0.9 * plain.score.value
+
+
+def test_a_straight_line_is_followed_beyond_the_training_rows():
+    X = np.random.default_rng(0).standard_t(3, (300, 2))
+    model = dfs.evaluate(X, X[:, 0], sizes=[1], **F_TEST).model
+    assert model.predict(np.array([[100.0, 0]])).item() == pytest.approx(100, rel=1e-3)
+
+
 def test_weights_reach_the_learner_and_the_score():
     X, y, _ = planted(90, 3, noise=2)
     X, weights = X.astype(float), 1.0 + 4 * (np.arange(90) % 3)

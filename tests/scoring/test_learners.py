@@ -8,7 +8,7 @@ from sksurv.util import Surv
 
 from dfs.data.dataset import RowData
 from dfs.data.targets import Classes, Quantities, Survival
-from dfs.scoring.learners import C_GRID, COX_GRID, Cox, LinearOrGaussian, LinearSvm
+from dfs.scoring.learners import C_GRID, COX_GRID, Cox, LinearOrGaussian, LinearSvm, PlainOrClippedRidge
 from dfs.scoring.svm import hinge_path
 from tests.problems import planted
 
@@ -50,6 +50,17 @@ def test_regression_is_weighted_ridge(shape):
     X, Y, weights = X.astype(float), np.column_stack([y + 100, -y]), 1.0 + np.arange(len(y)) % 3
     for C, found in zip(C_GRID, predictions(LinearSvm(), X, Y, weights, X[:5] + 1), strict=True):
         np.testing.assert_allclose(found, Ridge(alpha=0.5 / C).fit(X, Y, weights).predict(X[:5] + 1), atol=1e-7)
+
+
+def test_the_later_ridges_are_on_clipped_features_of_the_same_spread():
+    rng = np.random.default_rng(0)
+    X, held = np.split(rng.standard_t(2, (140, 6)) * [1, 1, 1, 0.1, 0.1, 0], [100])
+    Y, spread = rng.standard_normal((100, 2)), X.std(axis=0) / np.maximum(X.clip(-3, 3).std(axis=0), 1e-9)
+    found = predictions(PlainOrClippedRidge(), X, Y, None, held)
+    np.testing.assert_array_equal(found[:8], predictions(LinearSvm(), X, Y, None, held))
+    for C, clipped in zip(C_GRID, found[8:], strict=True):
+        oracle = Ridge(alpha=0.5 / C).fit(X.clip(-3, 3) * spread, Y)
+        np.testing.assert_allclose(clipped, oracle.predict(held.clip(-3, 3) * spread), atol=1e-7)
 
 
 def test_the_gaussian_settings_see_an_interaction():

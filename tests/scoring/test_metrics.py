@@ -7,7 +7,6 @@ from sksurv.metrics import concordance_index_censored
 
 from dfs.data.dataset import RowData
 from dfs.data.targets import Classes, Quantities, Survival
-from dfs.scoring.choice import fewest_as_good
 from dfs.scoring.curves import size_grid
 from dfs.scoring.metrics import BY_NAME
 from dfs.scoring.predictions import Calibration, Decision, Predictions
@@ -141,21 +140,6 @@ def test_recordings_are_pooled_by_majority_and_by_mean():
     assert scorer_of(y, recordings).value(BY_NAME["mae"], said(predicted[:, None])) == pytest.approx(
         errors.abs().mean()
     )
-
-
-def test_sizes_are_compared_on_the_same_rows_and_not_by_the_spread_between_groups():
-    rng, rows = np.random.default_rng(0), np.arange(4000)
-    y, groups, luck = rows % 2, rows // 400, rng.random(4000)
-    scorer, skill = scorer_of(y, groups=groups), np.linspace(0.55, 0.95, 10)[groups]
-
-    def versions(is_right):
-        return scorer.versions(BY_NAME["uar"], said(np.where(is_right, y, 1 - y)))
-
-    best, worse = versions(luck < skill), versions(luck < skill - 0.02)
-    assert best[0] - worse[0] < scorer.symmetric(best).error  # the unpaired rule would settle for it
-    one_row_worse = versions(rng.permuted((luck < skill).reshape(10, 400), axis=1).ravel() & (rows != 3999))
-    assert fewest_as_good(scorer, BY_NAME["uar"], [worse, best]) == 1
-    assert fewest_as_good(scorer, BY_NAME["uar"], [worse, one_row_worse, best]) == 1
 
 
 def test_calibration_recovers_probabilities_from_shifted_and_scaled_scores():
