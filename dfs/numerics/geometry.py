@@ -101,14 +101,25 @@ def as_slice(index: Index) -> slice | np.ndarray:
 
 
 def best_first(scores: np.ndarray) -> np.ndarray:
-    """Return positions by falling score, and ties in rising order, several times faster than a stable sort does."""
-    order = np.argsort(-scores)
-    ordered = scores[order]
-    is_first = np.append(True, ordered[1:] != ordered[:-1])
-    if is_first.all():
-        return order
-    runs = (np.cumsum(is_first) - 1) * len(order)
-    return np.sort(runs + order) - runs
+    """Return positions by falling score, and ties in rising order.
+
+    NumPy sorts values eight times faster than positions, so each position rides in the last bits of its value.
+    """
+    keys = np.subtract(0, scores, dtype=np.float64)
+    keys = np.fmin(keys, np.inf, out=keys).view(np.int64)  # NaN goes last
+    np.bitwise_xor(keys, 2**63 - 1, out=keys, where=keys < 0)  # the integers now rise as the floats do
+    last_bits = 2 ** len(keys).bit_length() - 1
+    keys &= ~last_bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & last_bits
+    keys -= order
+    ties = np.flatnonzero(keys[1:] == keys[:-1])
+    is_unsure = np.zeros(len(keys), bool)
+    is_unsure[ties] = is_unsure[ties + 1] = True
+    unsure = order[is_unsure]
+    order[is_unsure] = unsure[np.argsort(-scores[unsure], kind="stable")]
+    return order
 
 
 def positions_by_label(labels: np.ndarray, count: int) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfs.numerics.geometry import Index, cached_tiles, pick, thin_product
+from dfs.numerics.geometry import Index, best_first, cached_tiles, pick, thin_product
 from dfs.numerics.sparse import Block, Shifted, Sparse, columns_of, with_values
 from dfs.numerics.tally import Tally
 
@@ -192,7 +192,7 @@ def find_copies(signature: np.ndarray) -> np.ndarray:
             break
         keys = values[members]
         keys += group * (np.ptp(keys) + 1)
-        order = np.argsort(keys)
+        order = best_first(-keys)
         is_first = np.append(True, np.diff(keys[order]) > COPY_TOLERANCE)
         is_shared = ~(is_first & np.append(is_first[1:], True))
         members, is_first = members[order[is_shared]], is_first[is_shared]
