@@ -37,8 +37,16 @@ class _Packer(cloudpickle.Pickler):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.numbers: dict[Future, int] = {}
 
-    def persistent_id(self, value: Any) -> int | None:
-        return self.numbers.setdefault(value, len(self.numbers)) if isinstance(value, Future) else None
+    def reducer_override(self, value: Any) -> Any:
+        # Unlike `persistent_id`, this is not asked about each number and tuple, which would double the time.
+        if isinstance(value, Future):
+            return _input, (self.numbers.setdefault(value, len(self.numbers)),)
+        return super().reducer_override(value)
+
+
+def _input(number: int) -> Any:
+    """Stand in a pickle for one of a task's inputs."""
+    raise pickle.UnpicklingError(f"Only `unpack` has input {number}.")
 
 
 def pack(value: Any) -> tuple[Opaque, list[Future]]:
@@ -51,8 +59,9 @@ def pack(value: Any) -> tuple[Opaque, list[Future]]:
 class _Unpacker(pickle.Unpickler):
     inputs: Sequence[Any]
 
-    def persistent_load(self, number: int) -> Any:
-        return self.inputs[number]
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self.inputs.__getitem__ if found is _input else found
 
 
 def unpack(call: Opaque, inputs: Sequence[Any]) -> Any:
