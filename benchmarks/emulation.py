@@ -1,4 +1,4 @@
-"""Hundreds of Dask workers in one process, whose tasks sleep for as long as their arithmetic and reading would take.
+"""Many Dask workers in one process, whose tasks sleep for as long as their arithmetic and reading would take.
 
 `benchmarks.projection` starts this as `python -m benchmarks.emulation ADDRESS WORKERS MEMORY BYTES_PER_SECOND`. Each
 stand-in below takes a real task's arguments, and returns its seconds and a result of the right shape. The rates come
@@ -166,9 +166,10 @@ def paired(a, b, target, is_same):
 
 def summed(cell, rule, sample):
     seconds, (n, p) = reading(cell.raw)
-    # The client itself works on the sums of the few pilot columns.
-    gram = token(p * p)[0] if p == FINALISTS else np.eye(p, dtype=np.float32)
-    return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), sums.Sums(gram, np.zeros((p, 2)), None, None)
+    found = sums.Sums(token(p * p)[0], None, None, None)
+    if p < FINALISTS:  # the client itself works on the sums of the pilot columns, which share one factor
+        found = sums.Sums(np.tril(np.eye(p, dtype=np.float32) + 0.1), np.full((p, 2), [0, 0.1]), np.eye(2), None)
+    return seconds + scaled("sums", n * p * p, SLAB * FINALISTS**2), found
 
 
 def gram_tile(bases, *sides):

@@ -31,6 +31,19 @@ def clocks(client):
     return np.array([time.perf_counter(), client.run_on_scheduler(time.process_time), time.process_time()])
 
 
+def start_workers(processes, client, read_rate):
+    """Start a process of workers for each core, and return one worker of each."""
+    hosts = []
+    for share in np.array_split(range(N_WORKERS), len(os.sched_getaffinity(0))):
+        # In turn, since each first times the real tasks.
+        earlier, address = set(client.nthreads()), client.scheduler.address
+        started = processes.start("-m", "benchmarks.emulation", address, len(share), MEMORY, read_rate)
+        wait_until(lambda: started.poll() is not None or len(client.nthreads()) > share[-1], 300)  # noqa: B023
+        assert started.poll() is None, started.log.read_text()
+        hosts.append(min(set(client.nthreads()) - earlier))
+    return hosts
+
+
 def project(name, shape, read_rate):
     class GraphSize(SchedulerPlugin):  # nested, so that it travels by value
         most = 0
@@ -41,17 +54,16 @@ def project(name, shape, read_rate):
     with tempfile.TemporaryDirectory() as folder, Processes(Path(folder), {"PYTHONPATH": os.getcwd()}) as processes:
         X = zarr.create_array(f"{folder}/X", shape=shape, chunks=(512, 512), dtype="f4")
         y, address = np.random.default_rng(0).standard_normal(shape[0]), processes.scheduler().address
-        workers = processes.start("-m", "benchmarks.emulation", address, N_WORKERS, MEMORY, read_rate)
         with Client(address, set_as_default=False) as client:
-            wait_until(lambda: workers.poll() is not None or len(client.nthreads()) == N_WORKERS, 300)
-            assert workers.poll() is None, workers.log.read_text()
+            hosts = start_workers(processes, client, read_rate)
             client.register_plugin(GraphSize(), name="size")
             selector = getattr(dfs, name)(scheduler=client, random_state=0)
             before = clocks(client)
             selector.fit(X, y)
             wall, *seconds = clocks(client) - before
-            one = list(client.nthreads())[:1]
-            (slept,) = client.run(lambda: sum(__import__("benchmarks.emulation").emulation.slept), workers=one).values()
+            slept = sum(
+                client.run(lambda: sum(__import__("benchmarks.emulation").emulation.slept), workers=hosts).values()
+            )
             counts = client.run_on_scheduler(
                 lambda dask_scheduler: (dask_scheduler.n_tasks, dask_scheduler.plugins["size"].most)
             )

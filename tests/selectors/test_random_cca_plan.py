@@ -33,6 +33,6 @@ def test_any_size_takes_one_more_pass_and_few_tasks_that_fit_a_small_worker(shap
     source = ArraySource(np.broadcast_to(np.float32(0), shape))
     workers = Workers(n_threads, 0.01, streams=True, streams_copies=False)
     planned = planning.make_plan(source, shape[1], 2, workers).stages
-    assert sum(stage.passes for stage in planned) < 1.03
+    assert sum(stage.passes for stage in planned) < 1.04
     assert max(stage.memory for stage in planned) < 475 * 10**6
     assert max(stage.tasks for stage in planned) <= 1024

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy import stats
 
 import dfs
 from dfs.data.arrays import ArraySource
@@ -11,6 +12,7 @@ from dfs.engine.session import open_executor
 from dfs.engine.table import measure
 from dfs.ingestion.opening import open_dataset
 from dfs.selectors.random_cca import plan as planning
+from dfs.selectors.random_cca.first_round import measure_for_screening
 from dfs.selectors.random_cca.rounds import known_rows
 from dfs.selectors.random_cca.sums import sum_finalists
 
@@ -49,6 +51,28 @@ def test_common_factors_do_not_hide_effects(few_places):
     X = noise(600, 8000) + noise(600, 5) @ noise(5, 8000)
     relevant = np.arange(0, 8000, 1000) + 3
     assert ranks(X, X[:, relevant].sum(axis=1) + noise(600))[relevant].max() <= 128
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_a_sample_of_sorted_rows_shows_the_common_factors(few_places, monkeypatch, container):
+    monkeypatch.setattr(planning, "TALLEST_SLAB", 2048)
+    X, batch = noise(5000, 2500) + noise(5000, 5) @ noise(5, 2500), np.arange(5000) < 700
+    relevant = np.arange(0, 2500, 500) + 3
+    X += batch[:, None] * 3 * noise(2500)
+    y = X[:, relevant].sum(axis=1) + noise(5000)
+    order = np.argsort(y)
+    data = open_dataset(container(X[order]), y[order], covariates=1.0 * batch[order, None])
+    with open_executor(None) as executor:
+        evidence = measure_for_screening(executor, data, relevant[:0], relevant[:0]).evidence
+    assert set(np.argsort(-evidence.adjusted)[:5]) == set(relevant) != set(np.argsort(-evidence.linear)[:5])
+
+
+def test_the_dropped_columns_follow_by_their_evidence():
+    X, y = noise(600, 9000), noise(600)
+    ranking, size = ranks(X, y), np.abs(np.corrcoef(y, X.T[:3000])[0, 1:])
+    assert sorted(ranking) == list(range(1, 9001))
+    is_dropped = ranking[:3000] > 4096
+    assert stats.spearmanr(ranking[:3000][is_dropped], size[is_dropped]).statistic < -0.9
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])

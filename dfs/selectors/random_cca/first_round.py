@@ -6,7 +6,7 @@ from dfs.data.dataset import Dataset
 from dfs.data.source import Source
 from dfs.engine.blocks import copy_columns
 from dfs.engine.executor import Executor
-from dfs.engine.placement import place, workers_for
+from dfs.engine.placement import place
 from dfs.engine.table import Table, measure, project
 from dfs.numerics import blas
 from dfs.numerics.clipping import LIMIT, Clipping
@@ -16,7 +16,7 @@ from dfs.numerics.trends import Contrasts
 from dfs.selectors.random_cca import plan as planning
 from dfs.selectors.random_cca.kernel import Rows
 from dfs.selectors.random_cca.rounds import Known, known_rows
-from dfs.selectors.random_cca.sums import sum_products
+from dfs.selectors.random_cca.sums import Sums, sum_products
 
 _ABOVE_CHANCE = 2  # a factor's variance, over the most that independent columns would show
 _MOST_FACTORS = 64
@@ -51,8 +51,8 @@ def contrasts_for(executor: Executor, data: Dataset, source: Source, columns: np
     if (pilot := planning.pilot_columns(columns)).size and targets.size:
         scaled = [(each * n_rows**0.5 / root).astype(np.float32) for each in (targets, given[:, 1:])]
         fitted = _common_part(executor, data, source, pilot, Known(Rows(scaled[0], F[:, :0], w), scaled[1]))
-        adjusted = targets - fitted * root / n_rows**0.5
-        parts.append(adjusted - given @ (given.T @ adjusted))
+        common = _basis(fitted, weights, given)  # fitted again on all rows, as a sample of sorted rows is off in scale
+        parts.append(targets - common @ (common.T @ targets))
     if data.target.classes is None:  # a class's size says no more than the class
         sizes = np.linalg.norm(targets / root, axis=1, keepdims=True)
         parts.append(_basis(sizes, weights, np.hstack([given, targets])))
@@ -71,17 +71,28 @@ def _common_part(executor: Executor, data: Dataset, source: Source, pilot: np.nd
 
     A factor such as speaker or batch makes every column correlate with the targets, and so hides those that matter.
     """
-    is_tall = planning.is_read_again(source, workers_for(executor, source))
-    columns = source.view(columns=pilot) if is_tall else copy_columns(executor, source, pilot, 1)
-    table = measure(executor, columns, data.weights, _names(data, pilot))
-    n_rows, reach = table.shape[0], LIMIT * table.spread
+    n_rows = source.shape[0]
+    rows = planning.pilot_rows(n_rows)
+    is_whole = len(rows) == n_rows
+    sample = copy_columns(executor, source if is_whole else source.view(rows=rows), pilot, 1)
+    table = measure(executor, sample, None if data.weights is None else data.weights[rows], _names(data, pilot))
+    reach = LIMIT * table.spread
     rule = Clipping(table.mean - reach, table.mean + reach, table.mean, table.scale)
-    sums = executor.get(sum_products(executor, table, known, rule, np.arange(0)))
-    on_given, on_targets = np.split(sums.cross / n_rows, [1 + known.covariates.shape[1]], axis=1)
-    variances, axes = _leading_axes(blas.symmetric(sums.gram) / n_rows - on_given @ on_given.T)
-    is_factor = variances > _ABOVE_CHANCE * (1 + (len(pilot) / n_rows) ** 0.5) ** 2
-    W = axes[:, is_factor] @ (axes[:, is_factor].T @ on_targets / variances[is_factor, None])
-    return project(executor, table.source, Scaling(table.mean, table.scale, LIMIT), W)
+    sums = executor.get(sum_products(executor, table, known.take(rows), rule, np.arange(0)))
+    W = _weights_on_factors(sums, 1 + known.covariates.shape[1], len(rows))
+    columns = sample if is_whole else source.view(columns=pilot)
+    return project(executor, columns, Scaling(table.mean, table.scale, LIMIT), W)
+
+
+def _weights_on_factors(sums: Sums, n_given: int, n_rows: int) -> np.ndarray:
+    """Return the columns' weights in a fit of the targets to their common factors, given the first few vectors."""
+    gram, cross, inner = (each / sums.inner[0, 0] for each in (blas.symmetric(sums.gram), sums.cross, sums.inner))
+    on_given, on_targets = np.split(cross, [n_given], axis=1)
+    slopes = on_given @ np.linalg.pinv(inner[:n_given, :n_given], rtol=1e-6, hermitian=True)
+    variances, axes = _leading_axes(gram - slopes @ on_given.T)
+    is_factor = variances > _ABOVE_CHANCE * (1 + (len(gram) / n_rows) ** 0.5) ** 2
+    axes, on_targets = axes[:, is_factor], on_targets - slopes @ inner[:n_given, n_given:]
+    return axes @ (axes.T @ on_targets / variances[is_factor, None])
 
 
 def _leading_axes(S: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from dfs.data.grid import is_sparse, slabs_of
 from dfs.data.source import Source
 from dfs.engine.blocks import copying_slabs
 from dfs.engine.cost import Stage, Workers, table_pass_memory
-from dfs.numerics.geometry import SLAB, STRIP, Shape, slab_height, spans
+from dfs.numerics.geometry import SLAB, STRIP, TALLEST_SLAB, Shape, slab_height, spans
 from dfs.numerics.sparse import is_sparse_enough
 
 TILE_ROWS, TILE_COLUMNS = 512, 1024
@@ -101,18 +101,14 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
     return Plan(screening, refining, rounds[len(refining) :], stages)
 
 
-def is_read_again(source: Source, workers: Workers) -> bool:
-    """Return whether some columns are better read again than copied: a tall table's would be a large part of it."""
-    return workers.streams and not is_sparse(source) and source.shape[0] >= _TALL * source.shape[1]
-
-
 def _pilot_stage(source: Source, p: int, n_vectors: int, workers: Workers) -> Stage:
-    """Return the cost of three passes over the pilot columns, and of any copy of them."""
-    n_rows, n_slabs = source.shape[0], len(copying_slabs(source).rows)
-    n_reads, n_copying, workers = (3, 0, workers) if is_read_again(source, workers) else (1, n_slabs, workers.on_copy)
-    n_sums = math.ceil(n_slabs / workers.batch(n_slabs, SUMMED_AT_ONCE))
-    n_tasks = n_copying + workers.count_tasks(1, n_slabs) + n_sums + workers.count_tasks(n_slabs)
-    passes = n_reads * _count_pilot_strips(p) * STRIP / p
+    """Return the cost of copying the pilot columns' sample, of two passes over that, and of one over all their rows."""
+    n_rows, n_sampled = source.shape[0], min(source.shape[0], TALLEST_SLAB)
+    n_slabs, on_copy = len(spans(n_sampled)), workers.on_copy
+    n_sums = math.ceil(n_slabs / on_copy.batch(n_slabs, SUMMED_AT_ONCE))
+    n_last = (on_copy if n_sampled == n_rows else workers).count_tasks(len(spans(n_rows)))
+    n_tasks = n_slabs + on_copy.count_tasks(1, n_slabs) + n_sums + n_last
+    passes = (n_sampled / n_rows + (n_sampled < n_rows)) * _count_pilot_strips(p) * STRIP / p
     memory = _OVERHEAD + min(n_rows, SLAB) * 16 * (_PILOT_COLUMNS + n_vectors)
     return Stage("find common factors", n_tasks, passes, memory)
 
@@ -125,7 +121,8 @@ def _screening(source: Source, p: int, n_targets: int, workers: Workers) -> Scre
     # More rows make the first round surer, and the kernel round dearer.
     n_survivors = min(p, SURVIVORS if p <= SURVIVORS or n <= TILE_ROWS else SURVIVORS // 2)
     is_plain = workers.streams and source.n_stored is None and source.grain == (1, 1)  # nothing to decode
-    if (p <= SURVIVORS and (n > SLAB or is_plain)) or is_read_again(source, workers):
+    is_tall = workers.streams and not is_sparse(source) and n >= _TALL * source.shape[1]  # a copy would be much of it
+    if (p <= SURVIVORS and (n > SLAB or is_plain)) or is_tall:
         return Screening(n_survivors, n_paired, 0, None)
     n_shares = None
     if workers.streams and not is_sparse(source):
@@ -157,11 +154,11 @@ def deal(rng: np.random.Generator, count: int, most: int) -> list[np.ndarray]:
     return [np.sort(part) for part in np.array_split(rng.permutation(count), -(-count // most))]
 
 
-def mixed_rows(rng: np.random.Generator, n_rows: int) -> np.ndarray:
-    """Return a slab's height of a tall table's rows: a strip from each part, in case they are sorted by class."""
-    if n_rows <= SLAB:
+def mixed_rows(rng: np.random.Generator, n_rows: int, most: int = SLAB) -> np.ndarray:
+    """Return at ``most`` so many of a table's rows: a strip from each part, in case they are sorted by class."""
+    if n_rows <= most:
         return np.arange(n_rows)
-    parts = np.array_split(np.arange(n_rows // STRIP), SLAB // STRIP)
+    parts = np.array_split(np.arange(n_rows // STRIP), most // STRIP)
     return (STRIP * np.array([rng.choice(part) for part in parts])[:, None] + np.arange(STRIP)).ravel()
 
 
@@ -185,10 +182,15 @@ def pilot_columns(columns: np.ndarray) -> np.ndarray:
     return columns[(starts[:, None] + np.arange(STRIP)).ravel()[::count]]
 
 
+def pilot_rows(n_rows: int) -> np.ndarray:
+    """Return the rows that show those factors. What so many leave of them hides only correlations below 0.01."""
+    return mixed_rows(np.random.default_rng(0), n_rows, TALLEST_SLAB)
+
+
 def unscreened_columns(n_columns: int, n_survivors: int) -> np.ndarray:
-    """Return a mask of the columns that survive the first round whatever their evidence, to show the targets' noise."""
+    """Return the columns that survive the first round whatever their evidence, to show the targets' noise."""
     count = FINALISTS if n_survivors == n_columns else n_survivors // 8
-    return np.isin(np.arange(n_columns), _evenly(count, n_columns))
+    return _evenly(count, n_columns)
 
 
 def unscreened_rows(n_rows: int) -> np.ndarray:

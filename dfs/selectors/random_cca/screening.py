@@ -1,6 +1,7 @@
 """Choose the finalists: by the first round's evidence, by kernel CCA on random tiles, and by products of pairs."""
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
@@ -35,6 +36,15 @@ class Screened(NamedTuple):
     unscreened: Sample | None  # columns that were picked without regard to the targets
 
 
+class Cut(NamedTuple):
+    """What the first round makes of the columns."""
+
+    survivors: np.ndarray  # sorted
+    dropped: np.ndarray  # best first
+    places: np.ndarray  # of the survivors
+    is_unscreened: np.ndarray  # of the survivors
+
+
 class Judged(NamedTuple):
     """What the kernel round says of a slab's columns."""
 
@@ -59,30 +69,26 @@ def screen(
     rng: np.random.Generator,
 ) -> Screened:
     """Return the finalists among the table's columns, given the first round's evidence."""
-    places = _places(
-        (evidence.linear, 1), (evidence.adjusted, 1), (evidence.curved, _MINOR_SHARE), (evidence.scatter, _MINOR_SHARE)
-    )
-    is_unscreened = planning.unscreened_columns(len(places), plan.n_survivors)
-    order = best_first(np.where(is_unscreened, 0, -places))
-    survivors, dropped = np.sort(order[: plan.n_survivors]), order[plan.n_survivors :]
+    survivors, dropped, places, is_unscreened = _first_cut(evidence, plan.n_survivors)
+    evidence, n_columns = evidence.take(survivors), table.shape[1]
     table = _survivors(executor, plan, table, survivors)
     sample, sampled = _sample(executor, table, known, rng)
 
-    saliency, rule, unscreened = _kernel_round(executor, sample, sampled, is_unscreened[survivors], rng)
+    saliency, rule, unscreened = _kernel_round(executor, sample, sampled, is_unscreened, rng)
     # The first round saw every row, so it counts for more where the kernels saw only some.
-    rankings = [(saliency, 1), (-places[survivors], table.shape[0] / sample.shape[0] / 4)]
-    nonlinear = _if_sure(evidence.curved[survivors], len(places))
+    rankings = [(saliency, 1), (-places, table.shape[0] / sample.shape[0] / 4)]
+    nonlinear = _if_sure(evidence.curved, n_columns)
     if plan.n_paired:
-        paired = np.sort(best_first(-places[survivors])[: plan.n_paired])
+        paired = np.sort(best_first(-places)[: plan.n_paired])
         strength = np.full(len(survivors), -np.inf)
         strength[paired] = _pair_round(executor, sample.select(paired), sampled, rng)
         rankings.append((strength, _MINOR_SHARE))
         nonlinear = np.maximum(nonlinear, _if_sure(strength, len(paired) ** 2 // 2))
     # Among thousands of columns a kernel barely sees an effect that is mainly nonlinear, so it is vouched for.
-    linear = np.maximum(evidence.linear, evidence.adjusted)[survivors]
+    linear = np.maximum(evidence.linear, evidence.adjusted)
     share = np.where(nonlinear > np.maximum(linear, 0), np.minimum(nonlinear / max(linear.max(), 1), 1) ** 2, 0)
     saliency = np.where(share > 0, np.maximum(saliency, share * saliency.max()), saliency)
-    order = best_first(-_places(*rankings))
+    order = best_first(-_places(rankings, len(survivors)))
     kept = np.sort(order[: planning.FINALISTS])
     return Screened(
         table.select(kept),
@@ -94,16 +100,31 @@ def screen(
     )
 
 
-def _places(*rankings: tuple[np.ndarray, float]) -> np.ndarray:
-    """Merge rankings, given as scores and shares. A column's place is the least of its ranks over their shares."""
+def _first_cut(evidence: Evidence, n_survivors: int) -> Cut:
+    linear, adjusted, curved, scatter = evidence
+    places = _places([(linear, 1), (adjusted, 1), (curved, _MINOR_SHARE), (scatter, _MINOR_SHARE)], n_survivors)
+    unscreened = planning.unscreened_columns(len(places), n_survivors)
+    placed = np.unique(np.r_[np.flatnonzero(places < np.inf), unscreened, :n_survivors])  # enough, with no evidence too
+    is_unscreened = np.isin(placed, unscreened)
+    kept = np.sort(best_first(np.where(is_unscreened, 0, -places[placed]))[:n_survivors])
+    survivors, scores = placed[kept], np.maximum(linear, adjusted)
+    scores[survivors] = np.inf
+    return Cut(survivors, best_first(scores)[n_survivors:], places[survivors], is_unscreened[kept])
+
+
+def _places(rankings: Sequence[tuple[np.ndarray, float]], n_places: int) -> np.ndarray:
+    """Merge rankings, given as scores and shares. A column's place is the least of its ranks over their shares.
+
+    Beyond ``n_places``, it may be infinite.
+    """
     count = len(rankings[0][0])
     places = np.full(count, np.inf)
     for scores, share in rankings:
         # A lower rank than this would lose to the column's place in a ranking with a full share.
-        n_useful = math.ceil(count * min(share, 1))
+        n_useful = math.ceil(n_places * min(share, 1))
         least = np.partition(scores, -n_useful)[-n_useful] if n_useful < count else -np.inf
         judged = np.flatnonzero((scores >= least) & (scores > -np.inf))
-        order = judged[best_first(scores[judged])] if judged.size else judged
+        order = judged[best_first(scores[judged])]
         places[order] = np.minimum(places[order], np.arange(1, len(order) + 1) / share)
     return places
 
