@@ -187,6 +187,7 @@ def cross_products(executor: Executor, table: Table, columns: np.ndarray, vector
     return np.vstack(list(executor.reduce("cross products", _cross, groups)))
 
 
+@np.errstate(over="ignore")  # a table that has yet to be measured may hold anything, and is refused later
 def _times(raw: Piece, scaling: Scaling, W: np.ndarray) -> np.ndarray:
     X = cheapest_form(raw.as_stored())
     return scaling.apply(X) @ W if isinstance(X, np.ndarray) else scaling.apply_to_sparse(X).times(W)

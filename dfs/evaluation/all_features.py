@@ -17,7 +17,7 @@ from dfs.numerics.moments import Scaling
 from dfs.numerics.sparse import Sparse
 from dfs.scoring.curves import Trial, encoded_width, predict_sizes
 from dfs.scoring.encoding import Levels, Standardised
-from dfs.scoring.learners import Learner, Part, clipping, examples
+from dfs.scoring.learners import Learner, Part, bounding, examples
 from dfs.scoring.predictions import Predictions
 
 _MOST_VALUES = 2**28
@@ -109,7 +109,7 @@ def _gram(piece: Piece, levels: Levels, target: Target, bound: float | None) -> 
 def _dense_gram(raw: np.ndarray, levels: Levels, target: Target, bound: float | None) -> np.ndarray:
     encoding, train = Standardised.fit(raw[: len(target.values)], levels, target)
     Z = np.vstack([train, encoding.apply(raw[len(train) :])])
-    return blas.products(Z if bound is None else clipping(train, bound).apply(Z), of_rows=True)
+    return blas.products(Z if bound is None else bounding(train, bound).apply(Z), of_rows=True)
 
 
 def _sparse_gram(raw: sparse.csc_array, n_train: int, bound: float | None) -> np.ndarray:

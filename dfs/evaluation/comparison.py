@@ -14,7 +14,7 @@ from dfs.evaluation.all_features import predict_all
 from dfs.evaluation.outcome import Outcome, Point, nogueira_index
 from dfs.evaluation.protocols import Protocol, Round, key_of
 from dfs.evaluation.study import Study
-from dfs.scoring.choice import fewest_as_good, grounds, tune
+from dfs.scoring.choice import fewest_as_good, to_judge, tune
 from dfs.scoring.curves import Trial, count_affordable, most_rows, predict_sizes
 from dfs.scoring.folds import Split
 from dfs.scoring.learners import Learner
@@ -163,11 +163,11 @@ class Comparison:
         tuned = tune(scorer, metric, self.learner, sizes, by_size, shares)
         size = len(sizes) - 1
         if candidates.selection(train).own_size is None:
-            size = fewest_as_good(scorer, metric, sizes, [each.grounds for each in tuned])
+            size = fewest_as_good(scorer, metric, sizes, [each.judged for each in tuned])
         return _Choices(
             settings=[each.setting for each in tuned],
             decisions=[each.decision for each in tuned],
-            scores=[scorer.value(metric, each.grounds) if protocol.is_holdout else None for each in tuned],
+            scores=[scorer.value(metric, each.judged) if protocol.is_holdout else None for each in tuned],
             size=size,
         )
 
@@ -186,9 +186,8 @@ class Comparison:
         selection, advice = candidates.selection(protocol.final), choices[0].size
         sizes, versions = candidates.sizes_for(protocol.final), scorer.versions(metric, honest)
         if not protocol.is_holdout and selection.own_size is None:
-            advice = fewest_as_good(
-                scorer, metric, sizes, joined_by_place(_by_round(partial(grounds, metric), choices, raw))
-            )
+            judged = _by_round(partial(to_judge, metric, self.learner), choices, raw)
+            advice = fewest_as_good(scorer, metric, sizes, joined_by_place(judged))
         setting = mode(chosen.settings[advice] for chosen in reversed(choices))
         like_it = next(chosen for chosen in reversed(choices) if chosen.settings[advice] == setting)
         points = [

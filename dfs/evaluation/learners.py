@@ -27,7 +27,7 @@ from dfs.parameters import check_choice, check_number
 from dfs.projections.msklpda.plan import client_memory
 from dfs.scoring.encoding import AsGiven, Encoding, Levels
 from dfs.scoring.folds import subsample
-from dfs.scoring.learners import C_GRID, Cox, Encoded, Learner, LinearSvm, Model, PlainOrClippedRidge
+from dfs.scoring.learners import C_GRID, ClippedRidge, Cox, Encoded, Learner, LinearSvm, Model
 from dfs.scoring.names import LEARNERS
 from dfs.scoring.predictions import Predictions
 
@@ -173,8 +173,12 @@ def make_learner(learner: Any, grid: Grid | None, data: Dataset, seed: int) -> L
     if isinstance(learner, str):
         if (check_choice("learner", learner, *LEARNERS) == "cox") != isinstance(target, Survival):
             raise DfsError(f"The task is {target.task}, which the learner {learner!r} does not do. Leave learner out.")
-        if learner == "svm" and grid is None and target.classes is None:
-            return PlainOrClippedRidge()
+        if (
+            learner == "svm"
+            and target.classes is None
+            and (grid is None or (isinstance(grid, Mapping) and "clip" in grid))
+        ):
+            return ClippedRidge() if grid is None else _clipped_ridge(grid)
         if learner in ("svm", "cox"):
             kind, parameter = (LinearSvm, "C") if learner == "svm" else (Cox, "alpha")
             return kind() if grid is None else kind(_values_of(parameter, grid, kind.name))
@@ -210,6 +214,13 @@ def _checked(learner: Any, target: Target) -> Any:
     if does != target.task:
         raise DfsError(f"The task is {target.task}, which {type(learner).__name__} does not do. Set task.")
     return learner
+
+
+def _clipped_ridge(grid: Any) -> ClippedRidge:
+    given = np.ravel(grid["clip"]).tolist() or [None]
+    bounds = [None if bound is None else check_number("clip", bound, positive=True) for bound in given]
+    others = {name: values for name, values in grid.items() if name != "clip"}
+    return ClippedRidge(_values_of("C", others, ClippedRidge.name) if others else C_GRID, bounds)
 
 
 def _values_of(parameter: str, grid: Grid, learner: str) -> list[float]:

@@ -100,7 +100,7 @@ class Evaluation:
 
     @property
     def size(self) -> int:
-        """The recommended number of features: the fewest that score as well as the best number, on the same rows."""
+        """The recommended number of features: the fewest that, with the numbers near it, score as well as the best."""
         return self.outcome().size
 
     @property

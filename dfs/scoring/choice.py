@@ -15,25 +15,30 @@ from dfs.scoring.predictions import Calibration, Decision, Predictions, Rule, de
 from dfs.scoring.scorer import Scorer, beats
 
 MOST_GIVEN_UP = 0.01  # of what the best size gains over a constant guess
+_FAR_BELOW = 0.25  # likewise
+_PLAINLY_BELOW = 4  # standard errors
 _NEAR = 2.5  # the largest ratio of two sizes that are neighbours
-_PLAINLY = 4  # standard errors
 _UNEVEN = 1.5  # the ratio of class sizes beyond which it matters whether decisions favour the larger
 
 
 class Tuned(NamedTuple):
-    """A setting by its position, the decision rule for classes, and the `grounds` that both give on the tuning rows."""
+    """A setting by its position, the decision rule for classes, and what both give `to_judge` on the tuning rows."""
 
     setting: int
     decision: Decision | None
-    grounds: Predictions
+    judged: Predictions
 
 
-def grounds(metric: Metric, decision: Decision | None, raw: Predictions) -> Predictions:
-    """Return what choices go by: probabilities if the metric takes those, and else the scores that decide."""
-    return decided(decision, raw) if metric.needs_scores or decision is None else decision.grounds(raw)
+def to_judge(metric: Metric, learner: Learner, decision: Decision | None, raw: Predictions) -> Predictions:
+    """Return what choices go by: probabilities if the metric takes those, and else the classes with their margins."""
+    if metric.needs_scores:
+        return decided(decision, raw)
+    judged = raw if decision is None else decision.with_margins(raw)
+    # A setting whose probabilities are all or nothing would escape the grading that its rivals get.
+    return judged.without_scores() if learner.gives_probabilities else judged
 
 
-def _with_neighbours(sizes: Sequence[int], by_size: np.ndarray) -> np.ndarray:
+def _with_neighbours(sizes: Sequence[int] | np.ndarray, by_size: np.ndarray) -> np.ndarray:
     """Return for each size the mean over itself, the size before and the size after, where those are near."""
     places, is_near = np.arange(len(sizes)), np.less_equal.outer(sizes, _NEAR * np.array(sizes))
     are_neighbours = is_near & is_near.T & (np.abs(places - places[:, None]) <= 1)
@@ -74,42 +79,39 @@ def tune(
         scores = scorer.pool(raw).scores.astype(np.float64)
         calibration = Calibration.of(scores, scorer.truth, scorer.weights, shifts="fair" in rules)
         decisions = [Decision(calibration, None if learner.gives_probabilities else shares, rule) for rule in rules]
-        return [Tuned(setting, decision, grounds(metric, decision, raw)) for decision in decisions]
+        return [Tuned(setting, decision, to_judge(metric, learner, decision, raw)) for decision in decisions]
 
     if rules == ["own"] and not metric.needs_scores:  # a decision would change no score, so only the best needs one
-        settings = best_at_each_size(scorer, metric, sizes, by_size)
+        judged = [[to_judge(metric, learner, None, raw) for raw in by_setting] for by_setting in by_size]
+        settings = best_at_each_size(scorer, metric, sizes, judged)
         return [candidates_of(i, by_setting[i])[0] for i, by_setting in zip(settings, by_size, strict=True)]
     candidates = [[each for pair in enumerate(by_setting) for each in candidates_of(*pair)] for by_setting in by_size]
-    best = best_at_each_size(scorer, metric, sizes, [[each.grounds for each in of_size] for of_size in candidates])
+    best = best_at_each_size(scorer, metric, sizes, [[each.judged for each in of_size] for of_size in candidates])
     return [of_size[i] for i, of_size in zip(best, candidates, strict=True)]
 
 
 def fewest_as_good(scorer: Scorer, metric: Metric, sizes: Sequence[int], by_size: Sequence[Predictions]) -> int:
-    """Return the position of the first size that is as good as the best, given each one's `grounds`.
+    """Return the position of the first size that is as good as the best, given each one's `to_judge`.
 
-    It may fall short by one standard error of their difference on the same rows, from which all that the rows or
-    groups themselves differ in has cancelled. Little data detects little, so `MOST_GIVEN_UP` bounds the loss too.
+    Each counts by its graded score, averaged with its neighbours'. It may fall short of the best by one standard error
+    of their difference on the same rows, from which all that the rows or groups themselves differ in has cancelled.
+    Little data detects little, so `MOST_GIVEN_UP` bounds the loss too.
     """
-    curve = _steadied(scorer, sizes, np.array([scorer.versions(metric.graded, each) for each in by_size]))
-    merits = np.where(_clearly_beaten(scorer, metric, by_size), -np.inf, merit(metric.name, curve[:, 0]))
-    best = int(merits.argmax())
-    if not np.isfinite(merits[best]):
+    plain, graded = (np.array([scorer.versions(way, each) for each in by_size]) for way in (metric, metric.graded))
+    merits = merit(metric.name, plain[:, 0])
+    if not np.isfinite(merits.max()):
         return 0
-    most = MOST_GIVEN_UP * np.abs(merits[best] - merit(metric.name, scorer.chance(metric)))
-    errors = np.nan_to_num([scorer.symmetric(curve[best] - versions).error for versions in curve])
-    return int((merits >= merits[best] - np.minimum(errors, most)).argmax())
+    gain = np.abs(merits.max() - merit(metric.name, scorer.chance(metric)))
+    leads = [scorer.symmetric(plain[merits.argmax()] - versions) for versions in plain]
 
+    # A size that lacks part of the signal would drag down the next, which may be the very one that has it all.
+    is_low = np.array([abs(lead.value) > min(_FAR_BELOW * gain, _PLAINLY_BELOW * lead.error) for lead in leads])
+    is_low |= np.isinf(merits)
+    graded[~is_low] = _with_neighbours(np.array(sizes)[~is_low], graded[~is_low])
 
-def _clearly_beaten(scorer: Scorer, metric: Metric, by_size: Sequence[Predictions]) -> list[bool]:
-    """Mark the sizes that the best one beats by their plain scores, which no neighbour can make up for."""
-    curve = np.array([scorer.versions(metric, each) for each in by_size])
-    best = curve[merit(metric.name, curve[:, 0]).argmax()]
-    return [beats(metric.name, scorer.symmetric(best - versions), 0) for versions in curve]
-
-
-def _steadied(scorer: Scorer, sizes: Sequence[int], curve: np.ndarray) -> np.ndarray:
-    """Average each size's `Scorer.versions` with its neighbours', unless the curve plainly bends there."""
-    means = _with_neighbours(sizes, curve)
-    bends = map(scorer.symmetric, curve - means)
-    is_chance = np.array([abs(bend.value) < _PLAINLY * bend.error for bend in bends])
-    return np.where(is_chance[:, None], means, curve)
+    is_beaten = [beats(metric.name, lead, 0) for lead in leads]  # which no neighbour makes up for
+    merits = np.where(is_low | is_beaten, -np.inf, merit(metric.name, graded[:, 0]))
+    errors = np.nan_to_num([scorer.symmetric(graded[merits.argmax()] - versions).error for versions in graded])
+    chosen = np.argmax(merits >= merits.max() - np.minimum(errors, MOST_GIVEN_UP * gain))
+    # Wider margins are no reason for more features, where fewer get just the same rows right.
+    return next(i for i, versions in enumerate(plain) if np.array_equal(versions, plain[chosen], equal_nan=True))

@@ -133,30 +133,29 @@ class LinearSvm(Learner):
 
 class _Clipped(NamedTuple):
     model: Model
-    clipping: Scaling
+    rule: Scaling
 
     def predict(self, Z: np.ndarray) -> Predictions:
-        return self.model.predict(self.clipping.apply(Z))
+        return self.model.predict(self.rule.apply(Z))
 
 
-class PlainOrClippedRidge(Learner):
-    """Ridge regression on the features as they are, and then on them clipped, as the default ranking sees them.
+class ClippedRidge(Learner):
+    """Ridge regression on features that are clipped at each of some ``bounds``, of which None leaves them as they are.
 
     A line follows a heavy tail to absurd predictions, but collinear features such as spectra need all of their range.
     """
 
     name = LinearSvm.name
     is_linear = True
-    _BOUNDS = (None, LIMIT)
 
-    def __init__(self) -> None:
-        self._ridge = LinearSvm()
-        self.settings = [*self._ridge.settings, *(each | {"clip": LIMIT} for each in self._ridge.settings)]
+    def __init__(self, grid: Sequence[float] = C_GRID, bounds: Sequence[float | None] = (None, LIMIT)) -> None:
+        self._ridge, self._bounds = LinearSvm(grid), bounds
+        self.settings = [each | {"clip": bound} for bound in bounds for each in self._ridge.settings]
 
     def parts(self, settings: Sequence[int]) -> list[Part]:
         count = len(self._ridge.settings)
-        halves = groupby(settings, lambda i: i // count)
-        return [Part(self._ridge, [i % count for i in some], self._BOUNDS[half]) for half, some in halves]
+        by_bound = groupby(settings, lambda i: i // count)
+        return [Part(self._ridge, [i % count for i in some], self._bounds[place]) for place, some in by_bound]
 
     def fit(self, Z: np.ndarray, rows: RowData, settings: Sequence[int]) -> list[Model]:
         models = list[Model]()
@@ -164,7 +163,7 @@ class PlainOrClippedRidge(Learner):
             if bound is None:
                 models += ridge.fit(Z, rows, some)
             else:
-                rule = clipping(Z, bound)
+                rule = bounding(Z, bound)
                 models += [_Clipped(model, rule) for model in ridge.fit(rule.apply(Z), rows, some)]
         return models
 
@@ -172,7 +171,7 @@ class PlainOrClippedRidge(Learner):
         return super().memory(n_rows, n_columns) + 16 * n_rows * n_columns
 
 
-def clipping(Z: np.ndarray, bound: float) -> Scaling:
+def bounding(Z: np.ndarray, bound: float) -> Scaling:
     """Return what clips encoded features at a `Part`'s bound, and gives each back its spread in these rows."""
     before, after = Z.std(axis=0), np.clip(Z, -bound, bound).std(axis=0)
     scale = np.divide(after, before, out=np.ones_like(after), where=after > 0)

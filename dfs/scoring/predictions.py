@@ -57,6 +57,9 @@ class Predictions(NamedTuple):
     def take(self, rows: np.ndarray) -> "Predictions":
         return Predictions(self.values[rows], self.scores[rows])
 
+    def without_scores(self) -> "Predictions":
+        return Predictions(self.values, self.scores[:, :0].copy())
+
 
 def joined_by_place(folds: Sequence[Sequence[Predictions]]) -> list[Predictions]:
     """Join the folds' first predictions, then their second, and so on."""
@@ -122,9 +125,9 @@ class Decision(NamedTuple):
 
     def apply(self, raw: Predictions) -> Predictions:
         """Return the classes, and their probabilities."""
-        return Predictions(self.grounds(raw).values, special.softmax(self._log_probabilities(raw), axis=1))
+        return Predictions(self.with_margins(raw).values, special.softmax(self._log_probabilities(raw), axis=1))
 
-    def grounds(self, raw: Predictions) -> Predictions:
+    def with_margins(self, raw: Predictions) -> Predictions:
         """Return the classes, and the scores that decide them."""
         if self.rule == "own":
             return raw

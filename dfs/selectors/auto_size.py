@@ -58,7 +58,7 @@ def choose_size(ranker: Ranker, executor: Executor, data: Dataset, seed: int) ->
         for split, selection in zip(splits, selections, strict=True)
     ]
     by_fold = [
-        [[Predictions(each.values, each.scores[:, :0].copy()) for each in settings] for settings in by_size]
+        [[each.without_scores() for each in settings] for settings in by_size]
         for by_size in predict_sizes(executor, data, learner, trials)  # no metric here needs the scores of classes
     ]
 

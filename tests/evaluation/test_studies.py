@@ -202,6 +202,8 @@ def test_a_heavy_tail_is_clipped_in_every_model(container, n_rows):
     assert result.summary["rmse"]["all features"] == pytest.approx(by_size.iloc[1], rel=1e-5)
     plain = dfs.evaluate(X, y, sizes=[1], cv=FOLDS, learner_grid={"C": [1, 100]}, **F_TEST)
     assert result.score.value < 0.9 * plain.score.value
+    again = dfs.evaluate(X, y, sizes=[1], cv=FOLDS, learner_grid=result.outcome().setting, **F_TEST)
+    np.testing.assert_allclose(again.model.predict(X), result.model.predict(X))
 
 
 def test_a_straight_line_is_followed_beyond_the_training_rows():

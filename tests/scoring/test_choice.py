@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.neighbors import KNeighborsClassifier
 
-from dfs.scoring.choice import best_at_each_size, fewest_as_good, grounds
+import dfs
+from dfs.scoring.choice import best_at_each_size, fewest_as_good, to_judge
+from dfs.scoring.learners import LinearSvm
 from dfs.scoring.metrics import BY_NAME
 from dfs.scoring.predictions import Calibration, Decision, Predictions
 from tests.scoring.test_metrics import said, scorer_of
@@ -34,7 +37,7 @@ def test_sizes_are_compared_on_the_same_rows_and_not_by_the_spread_between_group
 
 
 def test_a_lone_peak_on_few_rows_loses_to_a_high_stretch_of_near_sizes():
-    scorer, by_size = of_accuracies([0.72, 0.84, 0.72, 0.80, 0.82, 0.80, 0.76], 100)
+    scorer, by_size = of_accuracies([0.78, 0.86, 0.78, 0.82, 0.84, 0.82, 0.80], 100)
     assert fewest_as_good(scorer, UAR, [1, 2, 5, 10, 20, 50, 100], by_size) == 4
     assert fewest_as_good(scorer, UAR, 10 ** np.arange(7), by_size) == 1  # sizes so far apart say nothing of each other
 
@@ -70,9 +73,33 @@ def test_choices_count_a_close_call_as_partly_right(name):
 
 
 @pytest.mark.parametrize("rule", ["own", "fair", "likeliest"])
-def test_the_grounds_of_a_decision_are_highest_for_its_class(rule):
+def test_the_margins_of_a_decision_are_highest_for_its_class(rule):
     scores = np.random.default_rng(0).standard_normal((200, 3))
     raw = Predictions(scores.argmax(axis=1), scores)
     decision = Decision(Calibration(2.0, np.array([0, 1, -1])), np.array([0.8, 0.1, 0.1]), rule)
-    np.testing.assert_array_equal(grounds(UAR, decision, raw).scores.argmax(axis=1), decision.apply(raw).values)
-    np.testing.assert_array_equal(grounds(BY_NAME["auc"], decision, raw).scores, decision.apply(raw).scores)
+    np.testing.assert_array_equal(
+        to_judge(UAR, LinearSvm(), decision, raw).scores.argmax(axis=1), decision.apply(raw).values
+    )
+    np.testing.assert_array_equal(
+        to_judge(BY_NAME["auc"], LinearSvm(), decision, raw).scores, decision.apply(raw).scores
+    )
+
+
+def test_a_size_that_lacks_much_of_the_signal_does_not_drag_down_the_next():
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(60, 50))
+    y = X[:, 0] + X[:, 1] + 0.7 * rng.normal(size=60)
+    assert dfs.evaluate(X, y, methods="f-test", baselines=False).size == 2
+
+
+def test_of_sizes_that_get_every_row_right_the_smallest_is_kept():
+    y = np.arange(60) % 2
+    X = np.random.default_rng(0).normal(size=(60, 50)) + 7 * np.outer(y, np.arange(50) < 20)
+    assert dfs.evaluate(X, y, methods="f-test", baselines=False).size == 1
+
+
+def test_a_setting_gains_nothing_from_probabilities_that_are_all_or_nothing():
+    y, options = np.arange(60) % 2, {"learner": KNeighborsClassifier(), "learner_grid": {"n_neighbors": [1, 15]}}
+    tables = [np.random.default_rng(seed).normal(size=(60, 2)) + 1.6 * y[:, None] for seed in range(12)]
+    results = [dfs.evaluate(X, y, methods="f-test", baselines=False, sizes=[2], cv=3, **options) for X in tables]
+    assert sum(result.outcome().setting["n_neighbors"] == 15 for result in results) >= 8

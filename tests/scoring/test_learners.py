@@ -8,7 +8,7 @@ from sksurv.util import Surv
 
 from dfs.data.dataset import RowData
 from dfs.data.targets import Classes, Quantities, Survival
-from dfs.scoring.learners import C_GRID, COX_GRID, Cox, LinearOrGaussian, LinearSvm, PlainOrClippedRidge
+from dfs.scoring.learners import C_GRID, COX_GRID, ClippedRidge, Cox, LinearOrGaussian, LinearSvm
 from dfs.scoring.svm import hinge_path
 from tests.problems import planted
 
@@ -56,7 +56,7 @@ def test_the_later_ridges_are_on_clipped_features_of_the_same_spread():
     rng = np.random.default_rng(0)
     X, held = np.split(rng.standard_t(2, (140, 6)) * [1, 1, 1, 0.1, 0.1, 0], [100])
     Y, spread = rng.standard_normal((100, 2)), X.std(axis=0) / np.maximum(X.clip(-3, 3).std(axis=0), 1e-9)
-    found = predictions(PlainOrClippedRidge(), X, Y, None, held)
+    found = predictions(ClippedRidge(), X, Y, None, held)
     np.testing.assert_array_equal(found[:8], predictions(LinearSvm(), X, Y, None, held))
     for C, clipped in zip(C_GRID, found[8:], strict=True):
         oracle = Ridge(alpha=0.5 / C).fit(X.clip(-3, 3) * spread, Y)

@@ -104,7 +104,8 @@ def _first_cut(evidence: Evidence, n_survivors: int) -> Cut:
     linear, adjusted, curved, scatter = evidence
     places = _places([(linear, 1), (adjusted, 1), (curved, _MINOR_SHARE), (scatter, _MINOR_SHARE)], n_survivors)
     unscreened = planning.unscreened_columns(len(places), n_survivors)
-    placed = np.unique(np.r_[np.flatnonzero(places < np.inf), unscreened, :n_survivors])  # enough, with no evidence too
+    spare = np.arange(n_survivors)  # they fill the places if no column has any evidence
+    placed = np.unique(np.concatenate([np.flatnonzero(places < np.inf), unscreened, spare]))
     is_unscreened = np.isin(placed, unscreened)
     kept = np.sort(best_first(np.where(is_unscreened, 0, -places[placed]))[:n_survivors])
     survivors, scores = placed[kept], np.maximum(linear, adjusted)
