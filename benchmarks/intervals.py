@@ -2,7 +2,7 @@
 
     python -m benchmarks.intervals [--draws 400] [--only PROTOCOL] [--pooling]
 
-Each draw is a new table of 120 rows and 40 features, ranked by the F test at four sizes. The target is at least 93%.
+Each draw is a new table of 120 rows and 40 features, ranked by the F test at five sizes. The target is at least 93%.
 "Claims a signal" is the share of draws whose score is called clearly better than a constant guess.
 """
 
@@ -14,7 +14,7 @@ import dfs
 from benchmarks.harness import header, row
 from dfs.evaluation.wording import label
 
-N_ROWS, N_FEATURES, SIZES = 120, 40, [1, 3, 10, 30]
+N_ROWS, N_FEATURES, SIZES = 120, 40, [1, 2, 5, 10, 20]
 ROWS = np.arange(N_ROWS)
 TEST, DEV = np.repeat(["train", "test"], [70, 50]), np.repeat(["train", "dev", "test"], [50, 30, 40])
 

@@ -64,6 +64,7 @@ def test_the_verdict_tells_the_noise_and_whether_the_signal_is_spread(n_columns,
     finalists, counts = finalists_of(*problem(600, n_columns, n_relevant, noise))
     sparse = models.fit_sparse(finalists, np.ones(n_columns), counts)
     verdict = models.weigh(finalists, sparse, models.dense_evidence(finalists, counts), counts)
+    assert verdict.certainty == 1
     if n_relevant == 3:
         assert noise / 1.6 < verdict.noise < noise * 1.6
         assert sorted(sparse.leaders[: sparse.size]) == [0, 1, 2]
@@ -91,6 +92,7 @@ def test_screening_does_not_make_noise_look_like_signal(n_columns, monkeypatch):
     order_of(*problem(200, n_columns, n_relevant=1, noise=1e6))
     assert verdicts[0].noise > 1
     assert verdicts[0].reliance < 0.3
+    assert verdicts[0].certainty < 0.3
 
 
 def test_faint_effects_rank_about_as_their_correlations_do():

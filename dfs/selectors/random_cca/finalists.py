@@ -124,11 +124,11 @@ def _linear_steps(
     finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], survey: Survey, features: np.ndarray
 ) -> np.ndarray:
     counts, sparse = survey.counts, survey.sparse
-    noise, reliance = models.weigh(finalists, sparse, survey.dense_evidence, counts)
+    noise, reliance, certainty = models.weigh(finalists, sparse, survey.dense_evidence, counts)
     support, prior = models.support(survey.n_behind, counts.rows, reliance), models.prior(by_kernels)
     cross = finalists.cross
     if reliance > _SLIGHT:
-        smooth = models.smoothed(finalists, counts, noise, support * prior)
+        smooth = models.smoothed(finalists, counts, noise, support * prior**certainty)
         cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth - cross)
     weight = support * np.sqrt(prior) ** (reliance / (1 + noise))
     merits = stepwise.Merits(weight, support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands), features)

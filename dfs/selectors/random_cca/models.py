@@ -49,6 +49,7 @@ class Verdict(NamedTuple):
 
     noise: float
     reliance: float  # from 0 to 1, on the fits that take many columns at once: the ridge and the kernels
+    certainty: float  # from 0 to 1, that there is any signal for the kernels' order to follow
 
 
 class _Ridge(NamedTuple):
@@ -143,7 +144,9 @@ def weigh(finalists: Finalists, sparse: Sparse, dense: float, counts: Counts) ->
     # A dense fit to a wide table leaves no residuals. Its evidence sums how well each row predicts from earlier ones.
     unpredicted = np.exp(-2 * max(dense, 0) / counts.distinct_rows / _count_targets(finalists))
     share = min(softmax([sparse.evidence, dense]) @ [sparse.unexplained, unpredicted], _MOST_UNEXPLAINED)
-    return Verdict(share / (1 - share), float(np.clip(2 * dense / (sparse.evidence + _DECISIVE), 0, 1)))
+    reliance = 2 * dense / (sparse.evidence + _DECISIVE)
+    certainty = max(dense, sparse.evidence) / (2 * _DECISIVE)
+    return Verdict(share / (1 - share), *np.clip([reliance, certainty], 0, 1).tolist())
 
 
 def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.ndarray) -> np.ndarray:
