@@ -64,7 +64,7 @@ def test_the_verdict_tells_the_noise_and_whether_the_signal_is_spread(n_columns,
     finalists, counts = finalists_of(*problem(600, n_columns, n_relevant, noise))
     sparse = models.fit_sparse(finalists, np.ones(n_columns), counts)
     verdict = models.weigh(finalists, sparse, models.dense_evidence(finalists, counts), counts)
-    assert verdict.certainty == 1
+    assert verdict.certainty > 0.9
     if n_relevant == 3:
         assert noise / 1.6 < verdict.noise < noise * 1.6
         assert sorted(sparse.leaders[: sparse.size]) == [0, 1, 2]

@@ -104,9 +104,9 @@ def make_plan(source: Source, n_columns: int, n_vectors: int, workers: Workers, 
 def _pilot_stage(source: Source, p: int, n_vectors: int, workers: Workers) -> Stage:
     """Return the cost of copying the pilot columns' sample, of two passes over that, and of one over all their rows."""
     n_rows, n_sampled = source.shape[0], min(source.shape[0], TALLEST_SLAB)
-    n_slabs, on_copy = len(spans(n_sampled)), workers.on_copy
+    n_slabs, on_copy = len(copying_slabs(source.view(rows=range(n_sampled))).rows), workers.on_copy
     n_sums = math.ceil(n_slabs / on_copy.batch(n_slabs, SUMMED_AT_ONCE))
-    n_last = (on_copy if n_sampled == n_rows else workers).count_tasks(len(spans(n_rows)))
+    n_last = (on_copy if n_sampled == n_rows else workers).count_tasks(len(copying_slabs(source).rows))
     n_tasks = n_slabs + on_copy.count_tasks(1, n_slabs) + n_sums + n_last
     passes = (n_sampled / n_rows + (n_sampled < n_rows)) * _count_pilot_strips(p) * STRIP / p
     memory = _OVERHEAD + min(n_rows, SLAB) * 16 * (_PILOT_COLUMNS + n_vectors)
