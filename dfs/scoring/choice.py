@@ -110,8 +110,10 @@ def fewest_as_good(scorer: Scorer, metric: Metric, sizes: Sequence[int], by_size
     graded[~is_low] = _with_neighbours(np.array(sizes)[~is_low], graded[~is_low])
 
     is_beaten = [beats(metric.name, lead, 0) for lead in leads]  # which no neighbour makes up for
-    merits = np.where(is_low | is_beaten, -np.inf, merit(metric.name, graded[:, 0]))
-    errors = np.nan_to_num([scorer.symmetric(graded[merits.argmax()] - versions).error for versions in graded])
-    chosen = np.argmax(merits >= merits.max() - np.minimum(errors, MOST_GIVEN_UP * gain))
+    steadied = np.where(is_low | is_beaten, -np.inf, merit(metric.name, graded[:, 0]))
+    if len(sizes) > 1 and merits[-2] >= merits[-1] and not is_beaten[-2]:
+        steadied[-2] = max(steadied[-2:])  # the largest has no other neighbour, and must not win on this one's score
+    errors = np.nan_to_num([scorer.symmetric(graded[steadied.argmax()] - versions).error for versions in graded])
+    chosen = np.argmax(steadied >= steadied.max() - np.minimum(errors, MOST_GIVEN_UP * gain))
     # Wider margins are no reason for more features, where fewer get just the same rows right.
     return next(i for i, versions in enumerate(plain) if np.array_equal(versions, plain[chosen], equal_nan=True))

@@ -42,6 +42,11 @@ def test_a_lone_peak_on_few_rows_loses_to_a_high_stretch_of_near_sizes():
     assert fewest_as_good(scorer, UAR, 10 ** np.arange(7), by_size) == 1  # sizes so far apart say nothing of each other
 
 
+def test_the_largest_size_does_not_win_on_the_score_of_the_one_before():
+    scorer, by_size = of_accuracies([0.80, 0.86, 0.84], 100)
+    assert fewest_as_good(scorer, UAR, [5, 10, 20], by_size) == 1
+
+
 def test_a_corner_on_many_rows_is_the_size():
     scorer, by_size = of_accuracies([0.6, 0.7, 0.9, 0.895, 0.89], 4000)
     assert fewest_as_good(scorer, UAR, [1, 2, 5, 10, 20], by_size) == 2
