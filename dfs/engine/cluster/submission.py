@@ -38,7 +38,7 @@ class _Packer(cloudpickle.Pickler):
         self.numbers: dict[Future, int] = {}
 
     def reducer_override(self, value: Any) -> Any:
-        # Unlike `persistent_id`, this is not asked about each number and tuple, which would double the time.
+        # Unlike `persistent_id`, this is not called for each of a task's thousands of numbers and tuples.
         if isinstance(value, Future):
             return _input, (self.numbers.setdefault(value, len(self.numbers)),)
         return super().reducer_override(value)

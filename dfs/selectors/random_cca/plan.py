@@ -183,7 +183,7 @@ def pilot_columns(columns: np.ndarray) -> np.ndarray:
 
 
 def pilot_rows(n_rows: int) -> np.ndarray:
-    """Return the rows that show those factors. What so many leave of them hides only correlations below 0.01."""
+    """Return the rows that show those factors. Their correlations have a standard error of about 0.005."""
     return mixed_rows(np.random.default_rng(0), n_rows, TALLEST_SLAB)
 
 
