@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -81,6 +81,7 @@ def _quoted(text):
     ),
     sparse=st.booleans(),
 )
+@example(rows=[(0.0, "L%.")], sparse=False)
 def test_any_quoted_value_is_read_back_exactly(tmp_path_factory, rows, sparse):
     classes = ",".join(_quoted(label) for label in {label: None for _, label in rows})
     row_format = "{{0 {!r},1 {}}}\n" if sparse else "{!r},{}\n"

@@ -18,10 +18,11 @@ from dfs.ingestion.request import Request, matching, tidy
 from dfs.ingestion.text_file import Cells, Line, TextFile, split_exactly, split_quickly
 from dfs.ingestion.text_table import Layout, read_text_table
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# No group is repeated with *+, which the first releases of Python 3.11 match wrongly.
+_QUOTED = r"""'(?>(?:[^'\\]++|\\.)*)'|"(?>(?:[^"\\]++|\\.)*)\""""
 _VALUE = re.compile(rf"\s*+((?:{_QUOTED})(?=\s*+(?:,|$))|[^,]*+)\s*+(?:,|$)")
 _SPARSE_ENTRY = re.compile(rf"\s*+([0-9]{{1,10}})\s++({_QUOTED}|[^,]++)\s*+(?:,|$)|(.+)")
-_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s,'\"}}])%)*+")
+_BEFORE_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%'\"]++|['\"]|(?<=[^\s,'\"}}])%)*")
 _ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _WEIGHT = re.compile(r",\s*\{([-+.\deE ]+)\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
