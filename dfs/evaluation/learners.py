@@ -173,15 +173,10 @@ def make_learner(learner: Any, grid: Grid | None, data: Dataset, seed: int) -> L
     if isinstance(learner, str):
         if (check_choice("learner", learner, *LEARNERS) == "cox") != isinstance(target, Survival):
             raise DfsError(f"The task is {target.task}, which the learner {learner!r} does not do. Leave learner out.")
-        if (
-            learner == "svm"
-            and target.classes is None
-            and (grid is None or (isinstance(grid, Mapping) and "clip" in grid))
-        ):
-            return ClippedRidge() if grid is None else _clipped_ridge(grid)
-        if learner in ("svm", "cox"):
-            kind, parameter = (LinearSvm, "C") if learner == "svm" else (Cox, "alpha")
-            return kind() if grid is None else kind(_values_of(parameter, grid, kind.name))
+        if learner == "cox":
+            return Cox() if grid is None else Cox(_values_of("alpha", grid, Cox.name))
+        if learner == "svm":
+            return _svm(grid, target)
         name, estimator, own_grid = _named(learner, target)
         traits = _TRAITS.get(learner, {})
     else:
@@ -216,7 +211,12 @@ def _checked(learner: Any, target: Target) -> Any:
     return learner
 
 
-def _clipped_ridge(grid: Any) -> ClippedRidge:
+def _svm(grid: Grid | None, target: Target) -> Learner:
+    may_clip = target.classes is None
+    if grid is None:
+        return ClippedRidge() if may_clip else LinearSvm()
+    if not (may_clip and isinstance(grid, Mapping) and "clip" in grid):
+        return LinearSvm(_values_of("C", grid, LinearSvm.name))
     given = np.ravel(grid["clip"]).tolist() or [None]
     bounds = [None if bound is None else check_number("clip", bound, positive=True) for bound in given]
     others = {name: values for name, values in grid.items() if name != "clip"}

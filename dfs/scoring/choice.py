@@ -97,7 +97,8 @@ def fewest_as_good(scorer: Scorer, metric: Metric, sizes: Sequence[int], by_size
     of their difference on the same rows, from which all that the rows or groups themselves differ in has cancelled.
     Little data detects little, so `MOST_GIVEN_UP` bounds the loss too.
     """
-    plain, graded = (np.array([scorer.versions(way, each) for each in by_size]) for way in (metric, metric.graded))
+    plain = np.array([scorer.versions(metric, each) for each in by_size])
+    graded = np.array([scorer.versions(metric.graded, each) for each in by_size] if metric.graded_formula else plain)
     merits = merit(metric.name, plain[:, 0])
     if not np.isfinite(merits.max()):
         return 0
