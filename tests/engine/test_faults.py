@@ -122,6 +122,47 @@ def test_a_frozen_worker_is_named_and_worked_around_until_it_thaws(processes, st
         wait_until(lambda: not any(client.run(lambda dask_worker: set(dask_worker.data) - {theirs.key}).values()), 20)
 
 
+SLOW_TO_FETCH = """
+import asyncio
+
+def dask_setup(worker):
+    fetch = worker.gather_dep
+
+    async def fetch_later(*arguments, **options):
+        await asyncio.sleep(5)
+        return await fetch(*arguments, **options)
+
+    worker.gather_dep = fetch_later
+"""
+
+
+@pytest.mark.parametrize("hardship", ["late transfer", "paused by another run", "direct fetch"])
+def test_a_value_on_a_frozen_worker_is_made_again(processes, hardship):
+    (processes.folder / "slow.py").write_text(SLOW_TO_FETCH)
+    scheduler = processes.scheduler()
+    frozen = processes.worker(scheduler.address, "--no-nanny")
+    with (
+        ThreadPoolExecutor(1) as pool,
+        Client(scheduler.address, set_as_default=False, direct_to_workers=hardship == "direct fetch") as client,
+        dask.config.set({"dfs.timeout": "4s"}),
+    ):
+        client.wait_for_workers(1, 60)
+        (address,) = client.nthreads()
+        with open_executor(client) as executor:
+            value = executor.put(-3)
+            assert value.result(60) == -3
+            processes.worker(scheduler.address, "--no-nanny", "--preload", "slow.py")
+            client.wait_for_workers(2, 60)
+            frozen.send_signal(signal.SIGSTOP)
+            if hardship == "late transfer":
+                value = client.submit(int, value, workers=list(client.nthreads().keys() - {address}))
+            if hardship == "paused by another run":
+                client.run_on_scheduler(
+                    lambda dask_scheduler: dask_scheduler.handle_worker_status_change("paused", address, "test")
+                )
+            assert pool.submit(executor.get, value).result(30) == -3
+
+
 def test_a_late_worker_that_cannot_see_the_store_is_named(processes, store, tmp_path):
     if not psutil.LINUX:
         pytest.skip("needs a path that differs between processes")

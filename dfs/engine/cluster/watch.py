@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from dask.typing import Key
 from distributed import Client, Scheduler, Worker
-from distributed.core import Status
+from distributed.core import ConnectionPool, Status
 from distributed.scheduler import WorkerState, heartbeat_interval
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Watch:
                 remedy = "The others take over its work" if self.answering else "Waiting for it, or for another"
                 logger.warning(f"The worker {address} has not answered for {members[address].silence:.0f} s. {remedy}.")
             self._named = silent
-            if self.answering and any(described[address]["status"] == "running" for address in silent):
+            if silent and self.answering:
                 self._work_around(silent)
             return members
 
@@ -82,7 +82,9 @@ class Watch:
         moved = self._client.run_on_scheduler(_take_back, list(silent), self._run_id, self._moved)
         self._moved.update(moved)
         if moved:
-            self._client.sync(self._ask, _hang_up, list(silent))
+            self._client.sync(_hang_up, silent, self._client.rpc)
+        if self._moved:  # at every look, since a worker may yet act on orders that were sent before the move
+            self.on_workers(_end_transfers, list(silent), self._run_id)
 
     async def _ask(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         asking = self._client.run(
@@ -119,7 +121,7 @@ def _take_back(silent: Collection[str], run_id: str, moved: Collection[Key], das
                 dask_scheduler.worker_send(worker.address, {"op": "free-keys", "keys": [key], "stimulus_id": stimulus})
     dask_scheduler.stimulus_queue_slots_maybe_opened(stimulus_id=stimulus)
     if taken:
-        _hang_up(silent, dask_scheduler)
+        dask_scheduler.loop.add_callback(_hang_up, silent, dask_scheduler.rpc)  # after any fetch about to begin
     return taken
 
 
@@ -132,7 +134,14 @@ async def _resume_when_heard(scheduler: Scheduler, worker: WorkerState) -> None:
         scheduler.handle_worker_status_change(Status.running, worker, f"dfs-worker-answers-{time.time()}")
 
 
-def _hang_up(silent: Collection[str], dask_worker: Worker | Scheduler) -> None:
+async def _end_transfers(silent: Collection[str], run_id: str, dask_worker: Worker) -> None:
+    """On a worker: stop waiting for the silent workers that owe it a result of this run."""
+    awaited = dask_worker.state.in_flight_workers
+    owing = [address for address in silent if any(run_id in str(key) for key in awaited.get(address, ()))]
+    await _hang_up(owing, dask_worker.rpc)
+
+
+async def _hang_up(silent: Collection[str], connections: ConnectionPool) -> None:
     """End the transfers that wait for a silent worker. Dask then asks again where the results are."""
     for address in silent:
-        dask_worker.rpc.remove(address)
+        connections.remove(address)
