@@ -213,7 +213,8 @@ def replace_arithmetic():
         """One unit of a batch stands for all, or this process would be the bottleneck."""
         if function not in leaves:
             return fold_run(function, combine, run)
-        return work(leaves[function], *run[0], times=len(run))
+        first, *others = run
+        return work(leaves[function], *first, times=1 + len(others))
 
     executor._fold_run = emulated_run
     executor.add = lambda a, b: work(combined, a, b) if type(a) is tuple else add(a, b)

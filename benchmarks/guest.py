@@ -2,10 +2,11 @@
 
     python -m benchmarks.guest adaptive   a fit of 20 s under `adapt(minimum=1, maximum=8)`
     python -m benchmarks.guest uneven     one worker of four is four times slower; a few tasks are slow
+    python -m benchmarks.guest overlap    a store that answers after 20 ms, with and without reading ahead
     python -m benchmarks.guest pickling   CPU time for each task, with dfs's pickling and with Dask's
     python -m benchmarks.guest spilling   SLCCA on workers of 750 MB, with dfs's spilling and with Dask's
 
-In the first two, reading sleeps, so that more workers help whatever the machine's cores.
+In the first three, reading sleeps, so that more workers help whatever the machine's cores.
 """
 
 import argparse
@@ -14,15 +15,21 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import zarr
 from distributed import Client, LocalCluster, get_worker
+from zarr.storage import LocalStore
+from zarr.testing.store import LatencyStore
 
 import dfs
 from benchmarks import harness
 from benchmarks.harness import cluster, header, planted_store, row, table
+from dfs.engine import executor as executors
+from dfs.engine import read_ahead
 from dfs.engine.blocks import gather
 from dfs.engine.cluster import executor as cluster_executor
 from dfs.engine.session import open_executor
@@ -122,6 +129,21 @@ def uneven():
         row("A fit, one slow worker", seconds, ideal, seconds / ideal)
 
 
+def overlap():
+    header("Store", "Seconds without reading ahead", "Seconds with it", "Same ranking")
+    for shape in (100_000, 2_000), (2_000, 100_000):
+        with tempfile.TemporaryDirectory() as folder, cluster(1) as client:
+            harness.in_new_process(planted_store, path := f"{folder}/s.zarr", shape)
+            X = zarr.open_array(LatencyStore(LocalStore(path, read_only=True), get_latency=0.02), path="X", mode="r")
+            y, selector = dfs.open_store(path).y, dfs.RandomCCASelector(scheduler=client, random_state=0)
+            seconds, rankings = [], []
+            for n_bytes in (np.inf, read_ahead.AHEAD_BYTES):
+                executors.AHEAD_BYTES = n_bytes
+                seconds.append(harness.best_time(partial(selector.fit, X, y), 3, 60))
+                rankings.append(selector.ranking_)
+            row(harness.size(shape), *seconds, np.array_equal(*rankings))
+
+
 def count_pieces(*pieces):
     return np.array(len(pieces) + pieces[0].load().size)
 
@@ -175,6 +197,6 @@ def spilling():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=["adaptive", "uneven", "pickling", "spilling"])
+    parser.add_argument("parts", nargs="+", choices=["adaptive", "uneven", "overlap", "pickling", "spilling"])
     for part in parser.parse_args().parts:
         globals()[part]()

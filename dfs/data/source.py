@@ -38,6 +38,10 @@ class Piece(NamedTuple):
         return block if isinstance(block, np.ndarray) else block.toarray()
 
 
+class RemotePiece(Piece):
+    """A piece that comes over a network, and so is worth asking for early."""
+
+
 class Source(ABC):
     """A table of numbers, samples by features. `dfs.engine.placement` brings one within reach of a run's tasks."""
 

@@ -36,15 +36,16 @@ class Workers:
     latency: float  # the seconds that a round trip to a task takes
     streams: bool  # whether tasks read the table piece by piece. If not, each gets all its input at once, unbatched
     streams_copies: bool  # the same, of a table that the run has copied
+    is_remote: bool = False  # whether they download the table
 
     @property
     def on_copy(self) -> "Workers":
         """The same workers, reading a copy that the run has made."""
-        return replace(self, streams=self.streams_copies)
+        return replace(self, streams=self.streams_copies, is_remote=False)
 
     def batch(self, n_units: int, most: int = LARGEST_BATCH) -> int:
         """Return how many units of work on the table share a task."""
-        return min(most, batch_size(n_units, self.n_threads)) if self.streams else 1
+        return min(most, batch_size(n_units, self.n_threads, self.is_remote)) if self.streams else 1
 
     def count_tasks(self, n_groups: int, group_size: int = 1) -> int:
         """Return the tasks of a reduction over equal groups of units."""

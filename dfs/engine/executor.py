@@ -9,12 +9,13 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dfs.data.source import Source
+from dfs.engine.read_ahead import AHEAD_BYTES, is_remote, reading_ahead
 from dfs.errors import DfsError, readable_size
 from dfs.numerics.geometry import LARGEST_BATCH, batch_size, batches
 
@@ -47,12 +48,18 @@ def fold(items: Iterable[Any], combine: Combine) -> Any:
     return total
 
 
-def _fold_run(function: Callable[..., Any], combine: Combine, run: Sequence[Task]) -> Any:
-    return fold((function(*task) for task in run), combine)
+def _fold_run(function: Callable[..., Any], combine: Combine, run: Iterable[Task]) -> Any:
+    return fold(starmap(function, run), combine)
 
 
-def _fold_runs(function: Callable[..., Any], combine: Combine, runs: Sequence[Sequence[Task]]) -> list[Any]:
-    return [_fold_run(function, combine, run) for run in runs]
+def _fold_runs(function: Callable[..., Any], combine: Combine, runs: Sequence[Sequence[Task]], ahead: bool) -> Any:
+    flat = [task for run in runs for task in run]
+    tasks = reading_ahead(flat) if ahead else iter(flat)
+    return [_fold_run(function, combine, islice(tasks, len(run))) for run in runs]
+
+
+def _fold_leaf(function: Callable[..., Any], combine: Combine, run: Sequence[Task], ahead: bool) -> Any:
+    return _fold_runs(function, combine, [run], ahead)[0]
 
 
 class Executor(ABC):
@@ -73,6 +80,7 @@ class Executor(ABC):
         self.progress = progress
         self.checkpoint: Checkpoint | None = None
         self._n_stages, self._plan_id = 0, ""
+        self._most_required = 0
 
     @abstractmethod
     def put(self, value: Any) -> Handle:
@@ -98,6 +106,10 @@ class Executor(ABC):
 
     def _can_batch(self, task: Task) -> bool:
         return True
+
+    def _reads_ahead(self, task: Task) -> bool:
+        room = self.task_memory if self.is_cluster else self.memory // self.n_threads
+        return self._most_required + AHEAD_BYTES <= room and is_remote(task)
 
     def blind_to(self, source: Source) -> list[str]:
         """Return the workers that do not find a source in storage as this process does."""
@@ -127,6 +139,7 @@ class Executor(ABC):
 
     def require(self, memory: int, what: str, remedy: str = "") -> None:
         """Refuse work whose tasks need more memory than they would have."""
+        self._most_required = max(self._most_required, memory)
         if memory > self.task_memory:
             more = "Give the workers more memory or fewer threads" if self.is_cluster else "Raise `memory`"
             raise DfsError(
@@ -160,7 +173,7 @@ class Executor(ABC):
         flat = [run for group in runs for run in group]
         pending = self._unfinished(stage, flat)
         bundles = batches(list(pending.values()), size // max(map(len, flat), default=1))
-        tasks = [(function, combine, bundle) for bundle in bundles]
+        tasks = [(function, combine, bundle, self._reads_ahead(bundle[0][0])) for bundle in bundles]
         fresh = chain.from_iterable(self._tracked(name, _fold_runs, tasks, fetch=True))
 
         def values() -> Iterator[Any]:
@@ -186,7 +199,8 @@ class Executor(ABC):
         runs = [batches(batches(group, size), _LEAVES_PER_SAVE) for group in groups]
         flat = [run for group in runs for run in group]
         pending = self._unfinished(stage, flat)
-        leaves = self._tracked(name, _fold_run, [(function, combine, leaf) for run in pending.values() for leaf in run])
+        tasks = [(function, combine, leaf, self._reads_ahead(leaf[0])) for run in pending.values() for leaf in run]
+        leaves = self._tracked(name, _fold_leaf, tasks)
 
         def join(a: Handle, b: Handle) -> Handle:
             return self._combine(combine, a, b)
@@ -239,7 +253,7 @@ class Executor(ABC):
             most = 1
         stem = f"{self._plan_id}{self._n_stages}-{name.replace(' ', '-')}-{count}-by"
         saved = (1 << k for k in range(most.bit_length()) if self.checkpoint and f"{stem}{1 << k}" in self.checkpoint)
-        size = next(saved, min(most, batch_size(count, self.n_threads)))
+        size = next(saved, min(most, batch_size(count, self.n_threads, count > 0 and is_remote(groups[0][0]))))
         return f"{stem}{size}", size
 
     def _unfinished(self, stage: str, runs: list[Any]) -> dict[int, Any]:

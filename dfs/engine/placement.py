@@ -15,6 +15,7 @@ from dfs.engine.blocks import HeldArray, HeldSource, ScratchSource
 from dfs.engine.cost import Stage, Workers, table_bytes
 from dfs.engine.executor import Executor
 from dfs.engine.local import LocalExecutor
+from dfs.engine.read_ahead import is_remote
 from dfs.errors import DfsError, some_of
 from dfs.numerics.geometry import block_shape
 
@@ -75,7 +76,9 @@ def copying(executor: Executor, source: Source) -> Stage | None:
 def workers_for(executor: Executor, source: Source) -> Workers:
     """Return what a plan must know of the executor, once this table is placed on it."""
     workers = Workers(executor.n_threads, executor.latency, streams=True, streams_copies=not executor.is_cluster)
-    return workers if source.streams and copying(executor, source) is None else workers.on_copy
+    if not source.streams or copying(executor, source):
+        return workers.on_copy
+    return replace(workers, is_remote=is_remote(source.piece(range(1), range(1))))
 
 
 def _readable(executor: Executor, source: Source) -> Source | None:

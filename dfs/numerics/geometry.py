@@ -65,13 +65,14 @@ def batches(items: Sequence[Any] | np.ndarray, size: int) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def batch_size(n_units: int, n_threads: int) -> int:
+def batch_size(n_units: int, n_threads: int, is_remote: bool) -> int:
     """Return how many units of work share a task: a power of two.
 
-    Four outweigh what a task costs, where that leaves each thread dozens, so that a slow worker holds up little. More
-    keep a very large stage to 1,000 tasks or so.
+    Four outweigh what a task costs, where that leaves each thread dozens, so that a slow worker holds up little. Remote
+    units are joined sooner, since all but the first are downloaded ahead. More keep a very large stage to 1,000 tasks.
     """
-    size = max(1, min(4, n_units // (32 * n_threads)), min(LARGEST_BATCH, n_units // max(512, 8 * n_threads)))
+    few = min(4, n_units // ((4 if is_remote else 32) * n_threads))
+    size = max(1, few, min(LARGEST_BATCH, n_units // max(512, 8 * n_threads)))
     return 1 << (size.bit_length() - 1)
 
 

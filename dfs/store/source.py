@@ -15,7 +15,7 @@ from zarr.abc.store import ByteRequest
 
 from dfs.data.coded import MissingCoded
 from dfs.data.grid import assemble
-from dfs.data.source import Container, Piece, Source
+from dfs.data.source import Container, Piece, RemotePiece, Source
 from dfs.numerics.geometry import RECHUNK_BYTES, SLAB, STRIP, Index, Shape
 from dfs.store.blocks import BlockReader, region_of
 from dfs.store.chunks import ReadOnlyStore, checked
@@ -50,8 +50,10 @@ class ZarrSource(Container):
         return str(self.reader)
 
     def piece(self, rows: Index, columns: Index) -> Piece:
-        threads = 0 if self.reader.store.folder else REQUESTS_AT_ONCE
-        return Piece(assemble, (self.reader, self.reader.block, self.dtype, rows, columns, threads))
+        arguments = self.reader, self.reader.block, self.dtype, rows, columns
+        if self.reader.store.folder or self.reader.in_memory:
+            return Piece(assemble, arguments)
+        return RemotePiece(assemble, (*arguments, REQUESTS_AT_ONCE))
 
     def shared(self) -> Source | None:
         return None if self.reader.in_memory else self
