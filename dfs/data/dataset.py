@@ -93,6 +93,8 @@ class Dataset(RowData):
     notes: tuple[str, ...] = ()  # what was assumed, joined, decoded or left out when it was opened
     groups_name: str | None = None
     matrix: str | None = None  # which of its file's or AnnData's matrices the table is, such as "layers/counts"
+    key: str | None = None  # what the user named where that is no matrix, such as a sheet
+    row_columns: tuple[str, ...] = ()  # the names of its columns that describe the rows, such as the target
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some rows, without copying the features."""

@@ -40,6 +40,7 @@ def evaluate(
     covariates: Any = None,
     sample_weight: Any = None,
     keep: Columns = None,
+    key: str | None = None,
     sizes: Iterable[int] | int | None = None,
     learner: Any = None,
     learner_grid: Grid | None = None,
@@ -87,6 +88,8 @@ def evaluate(
         For rankings, learners and scores.
     keep : names or indices, optional
         Columns to rank although they look like identifiers.
+    key : str, optional
+        The layer of an AnnData, or "raw"; or a file's array or sheet. Later tables are read from the same one.
     sizes : iterable of int, optional
         The numbers of features to try. By default 1, 2, 5, 10, ... up to 1,000.
     learner : {"svm", "cox", "elm", "elm-linear", "trees", "msklpda-knn", "msklpda-ridge"} or estimator, optional
@@ -142,7 +145,7 @@ def evaluate(
     wanted |= {"rank_by": rank_by, "recordings": recordings, "split": split}
 
     opened = open_tables(
-        tables, wanted, refit, task=given_task, keep=keep, storage_options=storage_options, scheduler=scheduler
+        tables, wanted, refit, key, task=given_task, keep=keep, storage_options=storage_options, scheduler=scheduler
     )
     study = make_study(opened, refit, positive)
     measure = make_metric(metric, study.data.target)

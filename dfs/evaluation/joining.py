@@ -51,7 +51,9 @@ def make_study(tables: Mapping[str, Contents], refit: bool, positive: Any) -> St
     names = {role: ", ".join(each) for role, each in train.roles.items() if each[0].rstrip("_0") != role}
     groups_name = {"sample_ids": "sample name"}.get(names["groups"], names["groups"]) if "groups" in names else None
     return Study(
-        data=replace(data, groups=groups, groups_name=groups_name, order=_order(parts, roles), matrix=train.matrix),
+        data=replace(
+            data, groups=groups, groups_name=groups_name, order=_order(parts, roles), matrix=train.matrix, key=train.key
+        ),
         rank_target=_rank_target(parts, ranked_roles) if "rank_by" in train.roles else data.target,
         roles=roles,
         recordings=recordings,

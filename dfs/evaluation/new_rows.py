@@ -30,6 +30,7 @@ class Inputs(NamedTuple):
     is_named: bool  # whether that had names of its own
     covariates: Schema | None
     matrix: str | None  # which of an AnnData's matrices the table was
+    key: str | None  # which sheet
     unused_text: list[int]  # the table's other columns that need not hold numbers
 
     @classmethod
@@ -39,7 +40,7 @@ class Inputs(NamedTuple):
         covariates = None if data.covariates is None else data.covariates.schema
         unused_text = sorted({*data.schema.levels, *data.schema.passed_over} - set(columns.tolist()))
         schema, is_named = Schema(names, taken.levels), taken.names is not None
-        return cls(columns, schema, data.source.shape[1], is_named, covariates, data.matrix, unused_text)
+        return cls(columns, schema, data.source.shape[1], is_named, covariates, data.matrix, data.key, unused_text)
 
     @property
     def by_position(self) -> Schema:
@@ -62,8 +63,9 @@ class NewRows(NamedTuple):
     @classmethod
     def of(cls, inputs: Inputs, X: Any, task: str | None = None, **columns: Any) -> "NewRows":
         """Open ``X``. The ``columns`` describe its rows, by values or by names."""
-        options = {"task": task, "need_target": False, "matrix": inputs.matrix, "must_know_levels": True}
-        names, columns["groups"] = _names_of(X, inputs.matrix), False
+        which = {"matrix": inputs.matrix, "key": inputs.key}
+        options = {"task": task, "need_target": False, "must_know_levels": True, **which}
+        names, columns["groups"] = _names_of(X, **which), False
         if inputs.covariates is None:
             if columns["covariates"] is not None:
                 raise DfsError("This model was evaluated without covariates. Leave them out.")
@@ -98,12 +100,12 @@ class NewRows(NamedTuple):
             yield block
 
 
-def _names_of(X: Any, matrix: str | None) -> list[str] | None:
+def _names_of(X: Any, **which: Any) -> list[str] | None:
     """Return the names of all of a table's columns, or None if its features have none."""
     if is_frame(X):
         names = list(X.collect_schema() if hasattr(X, "collect_schema") else getattr(X, "column_names", X.columns))
         return names if all(isinstance(name, str) for name in names) else None
-    table = X if isinstance(X, Contents) else open_table(X, need_target=False, guess=False, matrix=matrix)
+    table = X if isinstance(X, Contents) else open_table(X, need_target=False, guess=False, **which)
     return None if table.schema.names is None else [*table.schema.names, *table.columns]
 
 

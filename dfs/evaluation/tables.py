@@ -10,7 +10,7 @@ import numpy as np
 
 from dfs.errors import DfsError, some_of
 from dfs.evaluation.study import DEV, TRAIN
-from dfs.ingestion.opening import open_table
+from dfs.ingestion.opening import open_by_key, open_table
 from dfs.store.contents import Contents
 from dfs.store.locations import StorageOptions
 
@@ -18,12 +18,12 @@ ROLES = ("y", "groups", "rank_by", "recordings", "order", "covariates", "sample_
 
 
 def open_tables(
-    tables: Mapping[str, Any], wanted: Mapping[str, Any], refit: bool, **options: Any
+    tables: Mapping[str, Any], wanted: Mapping[str, Any], refit: bool, key: str | None, **options: Any
 ) -> dict[str, Contents]:
     """Open the table of each role. ``wanted`` describes the training table's rows, by values or by column names."""
     if wanted["split"] is not None and len(tables) > 1:
         raise DfsError("split already says which rows are for testing. Give either split, or test and dev.")
-    train = _labelled(open_table(tables[TRAIN], wanted, **options))
+    train = _labelled(open_by_key(tables[TRAIN], wanted, key, **options))
     train = _without_described(train, is_file=isinstance(tables[TRAIN], str | os.PathLike))
     parts = {TRAIN: train}
     for role in [role for role in tables if role != TRAIN]:
@@ -84,9 +84,8 @@ def _held_out(
         columns = {role: each if each[1:] else each[0] for role, each in names.items()} | given
         if "groups" not in train.roles:
             columns["groups"] = False
-        table = open_table(
-            X, columns, like=train.schema, matrix=train.matrix, task=train.task, storage_options=storage_options
-        )
+        as_in_training = {"like": train.schema, "matrix": train.matrix, "key": train.key, "task": train.task}
+        table = open_table(X, columns, storage_options=storage_options, **as_in_training)
         if table.X.shape[1] != train.X.shape[1]:
             raise DfsError(
                 f"there are {table.X.shape[1]:,} features, but training has {train.X.shape[1]:,}. Give both the same "

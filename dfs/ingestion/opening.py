@@ -52,6 +52,15 @@ def open_table(X: Any, columns: Mapping[str, Any] | None = None, **options: Any)
     return contents
 
 
+def open_by_key(X: Any, columns: Mapping[str, Any], key: str | None, **options: Any) -> Contents:
+    """Open a table as `open_table` does, and refuse a ``key`` that has nothing to choose from."""
+    table = open_table(X, columns, key=key, **options)
+    if key and table.matrix is None and not isinstance(sources_of(X)[0], str | os.PathLike):
+        raise DfsError(f"key is {key!r}, but X is a single table. Give the AnnData or the file, or leave key out.")
+    table.key = key if table.matrix is None else None
+    return table
+
+
 def open_dataset(
     X: Any,
     y: Any = None,
@@ -70,9 +79,7 @@ def open_dataset(
     if isinstance(X, Dataset):
         return X
     columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "covariates": covariates, "order": order}
-    table = open_table(X, columns, keep=keep, key=key, task=task, storage_options=storage_options, scheduler=scheduler)
-    if key and table.matrix is None and not isinstance(sources_of(X)[0], str | os.PathLike):
-        raise DfsError(f"key is {key!r}, but X is a single table. Give the AnnData or the file, or leave key out.")
+    table = open_by_key(X, columns, key, keep=keep, task=task, storage_options=storage_options, scheduler=scheduler)
     if "y" not in table.roles:
         raise DfsError("This estimator requires y to be passed, but the target y is None, and X has no target.")
     labelled = table.complete("y") & (table.complete("event") if "event" in table.roles else True)
@@ -107,6 +114,8 @@ def dataset_of(table: Contents, rows: np.ndarray) -> Dataset:
         covariates=covariates_of(covariates) if covariates else None,
         order=None if order is None else times_of(order[rows]),
         matrix=table.matrix,
+        key=table.key,
+        row_columns=tuple(table.columns),
     )
 
 

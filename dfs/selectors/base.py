@@ -211,7 +211,7 @@ class Selector(RankedColumns):
             self.fit_on(executor, data, n_leading)
         self._data = data
         labels = labels_of(X) if data.schema.names is None else data.schema.names
-        self._columns = self._columns._replace(labels=labels, key=row_data.get("key"))
+        self._columns = self._columns._replace(labels=labels)
         for note in data.notes:
             logger.info(note)
         if data.weights is not None and not self._is_linear:
@@ -246,7 +246,9 @@ class Selector(RankedColumns):
 
             full = full._replace(own_size=choose_size(self, executor, data, self._seed()))
         self._record_features(job.n_features, data.schema.names)
-        self._columns = FittedColumns(type(self).__name__, job.n_features, data.schema, data.schema.names, data.matrix)
+        self._columns = FittedColumns(
+            type(self).__name__, job.n_features, data.schema, data.schema.names, data.matrix, data.key, data.row_columns
+        )
         self._full, self._status, self.copy_of_ = full, standing.status, standing.copy_of
         self.ranking_, self.scores_, self.own_size_ = full.ranks, full.scores, full.own_size
         self.task_ = data.target.task

@@ -23,8 +23,9 @@ class FittedColumns(NamedTuple):
     width: int
     schema: Schema
     labels: np.ndarray | None  # their names, or a frame's labels that are not text
-    matrix: str | None  # as in `Dataset`
-    key: str | None = None  # the array or sheet of a file, as `fit` was told
+    matrix: str | None  # this and the rest as in `Dataset`
+    key: str | None
+    row_columns: tuple[str, ...]
 
     def locate(self, columns: np.ndarray, count: int, labels: np.ndarray | None) -> np.ndarray:
         """Return the places of some columns in a table of ``count`` columns, or refuse one that differs."""
@@ -32,15 +33,17 @@ class FittedColumns(NamedTuple):
             check_width(self.owner, count, self.width)
             return columns
         optional = list(self.schema.passed_over)  # such as the target, which later data need not have
-        places = np.flatnonzero(~np.isin(labels, self.labels[optional])) if optional else np.arange(count)
-        needed = np.delete(np.arange(self.width), optional)
+        needed, places = np.delete(np.arange(self.width), optional), np.arange(count)
+        if count > len(needed):
+            spare = {*self.labels[optional], *self.row_columns}.difference(self.labels[needed])
+            places = np.flatnonzero([label not in spare for label in labels])
         check_width(self.owner, len(places), len(needed))
         check_names(labels[places], self.labels[needed])
         return places[np.searchsorted(needed, columns)]
 
     def open(self, X: Any, storage_options: StorageOptions) -> Contents:
         """Open later data with these columns, in their places."""
-        which = {"matrix": self.matrix} if self.matrix else {"key": self.key}
+        which = {"matrix": self.matrix, "key": self.key}
         options = {"storage_options": storage_options, "need_target": False, "guess": False, **which}
         table = open_table(X, None, like=self.schema, keeps_new_levels=True, **options)
         check_width(self.owner, table.X.shape[1], self.width)

@@ -39,6 +39,8 @@ class Contents:
     matrix
         Which of an AnnData's matrices the features are, such as "layers/counts"; or of a file's arrays, if another is
         its default.
+    key
+        What the user named where that is no matrix, such as a sheet.
     """
 
     X: Source
@@ -50,6 +52,7 @@ class Contents:
     sample_ids: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
     matrix: str | None = None
+    key: str | None = None
 
     def values_of(self, role: str) -> np.ndarray | None:
         """Return the column that has a role, or a matrix if several have it."""

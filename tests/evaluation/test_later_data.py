@@ -53,6 +53,42 @@ def test_anndata_is_read_from_the_matrix_of_training(tmp_path):
         dfs.evaluate(store, test=plain, **QUICK)
 
 
+def test_a_key_chooses_the_array_of_every_table(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2, 90, 4)), np.arange(90) % 2
+    X[..., 3] += 4 * y
+    for name, values in zip(("train", "test"), X, strict=True):
+        np.savez(tmp_path / name, X=rng.normal(size=(90, 4)), other=values, y=y)
+    result = dfs.evaluate(tmp_path / "train.npz", test=tmp_path / "test.npz", key="other", **QUICK)
+    expected = dfs.evaluate(X[0], y, test=(X[1], y), **QUICK)
+    pd.testing.assert_frame_equal(result.predictions(), expected.predictions(), check_dtype=False)
+    assert_array_equal(result.model.predict_proba(tmp_path / "test.npz"), expected.model.predict_proba(X[1]))
+    with pytest.raises(DfsError, match="key is 'other', but X is a single table"):
+        dfs.evaluate(X[0], y, key="other", **QUICK)
+
+
+def test_a_key_chooses_the_sheet_of_every_table(tmp_path):
+    pytest.importorskip("openpyxl")
+    paths = tmp_path / "train.xlsx", tmp_path / "test.xlsx"
+    for path, rows in zip(paths, (slice(80), slice(80, None)), strict=True):
+        with pd.ExcelWriter(path) as book:
+            FRAME.assign(y=Y, flag=~FRAME.flag)[rows].to_excel(book, sheet_name="draft", index=False)
+            FRAME.assign(y=Y)[rows].to_excel(book, sheet_name="final", index=False)
+    result = dfs.evaluate(paths[0], "y", test=paths[1], key="final", **QUICK)
+    assert_array_equal(result.predictions().predicted, Y[80:])
+    assert_array_equal(result.model.predict(paths[1]), Y[80:])
+    selected = dfs.FTestSelector(2).fit(paths[0], "y", key="final").transform(paths[1])
+    assert_array_equal(selected.flag == "True", FRAME.flag[80:])
+
+
+def test_a_selector_fitted_on_a_store_takes_the_frame_that_the_store_was_made_of(tmp_path):
+    frame = FRAME.assign(outcome=Y, site=np.arange(120) % 6)
+    selector = dfs.FTestSelector(2).fit(dfs.ingest(frame, tmp_path / "s.zarr", "outcome", groups="site"))
+    pd.testing.assert_frame_equal(selector.transform(frame), FRAME[["code", "flag"]])
+    with pytest.raises(DfsError, match="X has 5 features"):
+        selector.transform(frame.assign(stranger=1))
+
+
 def test_a_projection_transforms_the_matrix_that_it_fitted(tmp_path):
     pytest.importorskip("h5py")
     from tests.ingestion.test_anndata import written

@@ -67,6 +67,14 @@ def test_a_sample_of_sorted_rows_shows_the_common_factors(few_places, monkeypatc
     assert set(np.argsort(-evidence.adjusted)[:5]) == set(relevant) != set(np.argsort(-evidence.linear)[:5])
 
 
+def test_a_huge_value_outside_the_sample_of_rows_is_named_without_a_warning(few_places, monkeypatch):
+    monkeypatch.setattr(planning, "TALLEST_SLAB", 1024)
+    X = 1e-3 * (noise(3000, 2500) + noise(3000, 1)).astype(float)
+    X[np.setdiff1d(np.arange(3000), planning.pilot_rows(3000))[0]] = 1e308
+    with pytest.raises(dfs.DfsError, match="column 0 too large to square"):
+        ranks(X, noise(3000))
+
+
 def test_the_dropped_columns_follow_by_their_evidence():
     X, y = noise(600, 9000), noise(600)
     ranking, size = ranks(X, y), np.abs(np.corrcoef(y, X.T[:3000])[0, 1:])
