@@ -68,7 +68,7 @@ def by_random_forest(X, y):
 
 # Each gives an order of the features, or one subset for each of `peers.SIZES`.
 METHODS = {
-    "random-cca": partial(ours, "random-cca", random_state=0),
+    "random-cca": partial(ours, "random-cca"),
     "LightGBM": by_lightgbm_gain,
     "random forest": by_random_forest,
     "SVM-RFE": lambda X, y: peers.svm_rfe(X, y)[peers.SIZES[-1]],
@@ -160,7 +160,7 @@ def folds_of(y, groups, layout):
     return kind(layout.n_folds, shuffle=layout.shuffle, random_state=0 if layout.shuffle else None).split(y, y)
 
 
-def score(path, method, protocol):
+def score(path, method, protocol, seed=0):
     """Return the set's score, and the CPU seconds of one ranking."""
     warnings.simplefilter("ignore")
     data = dict(np.load(path))
@@ -170,9 +170,10 @@ def score(path, method, protocol):
     y = y.astype(float) if is_quantity(y) else np.unique(y, return_inverse=True)[1]
     width = 1 if is_quantity(y) else y.max() + 1
     outputs, seconds = np.empty((len(layout.sizes), 2, len(y), width)), 0.0
+    seeded = {"random_state": seed} if method == "random-cca" else {}
     for train, test in folds_of(y, groups, layout):
         start = time.process_time()
-        ranked = METHODS[method](X[train], y[train])
+        ranked = METHODS[method](X[train], y[train], **seeded)
         seconds += time.process_time() - start
         for of_size, k in zip(outputs, layout.sizes, strict=True):
             chosen = X[:, ranked[k] if isinstance(ranked, dict) else ranked[:k]].astype(float)
@@ -191,6 +192,7 @@ def main():
     parser.add_argument("--protocol", choices=PROTOCOLS, default="few")
     parser.add_argument("--sets", nargs="+", help="by default, all in the folder")
     parser.add_argument("--methods", nargs="+", choices=METHODS)
+    parser.add_argument("--seed", type=int, default=0, help="the random_state of random-cca")
     parser.add_argument("--jobs", type=int, default=-1, help="processes; by default, one for each core")
     options = parser.parse_args()
     protocol = PROTOCOLS[options.protocol]
@@ -202,7 +204,8 @@ def main():
         parser.error(f"{options.folder} holds no .npz file")
 
     header("Set", *methods)
-    jobs = (joblib.delayed(score)(options.folder / f"{name}.npz", m, protocol) for name in names for m in methods)
+    paths = (options.folder / f"{name}.npz" for name in names)
+    jobs = (joblib.delayed(score)(path, method, protocol, options.seed) for path in paths for method in methods)
     results, table = joblib.Parallel(options.jobs, return_as="generator", batch_size=1)(jobs), []
     for name in names:
         table.append([next(results) for _ in methods])
