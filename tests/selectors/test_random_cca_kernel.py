@@ -88,7 +88,7 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, w
     rng = np.random.default_rng(1)
     Z = rng.standard_normal((50, 12)) + rng.standard_normal((50, 1))
     gram, cross = Z.T @ Z / 50, Z.T @ (Z @ rng.standard_normal((12, 2))) / 50
-    weight, ridges = rng.uniform(0.3, 1, 12), np.linspace(0.1, 0.6, 6)
+    weight, bonus, ridges = rng.uniform(0.3, 1, 12), rng.uniform(0, 0.2, 12), np.linspace(0.1, 0.6, 6)
 
     def explained(S, ridges):
         return np.vdot(cross[S], np.linalg.solve(gram[np.ix_(S, S)] + np.diag(ridges[: len(S)]), cross[S])) if S else 0
@@ -96,12 +96,12 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, w
     def gain(feature):
         held = np.ravel(chosen).tolist()
         gains = [explained([*held, j], ridges) - explained(held, ridges) for j in feature]
-        return weight[feature] @ gains
+        return weight[feature] @ gains + bonus[feature].sum()
 
     def loss(feature):
         held = np.ravel(chosen).tolist()
         losses = [explained(held, even) - explained([i for i in held if i != j], even) for j in feature]
-        return weight[feature] @ losses
+        return weight[feature] @ losses + bonus[feature].sum()
 
     features, chosen, removed = np.arange(12).reshape(width, -1).T.tolist(), [], []
     for _ in range(6 // width):
@@ -111,7 +111,7 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, w
     while chosen:
         removed.append(min(chosen, key=loss))
         chosen.remove(removed[-1])
-    merits = stepwise.Merits(weight, np.arange(12) % (12 // width))
+    merits = stepwise.Merits(weight, bonus, np.arange(12) % (12 // width))
     order = stepwise.stepwise_order(correlations(Z), cross, ridges, merits, n_revised)
     assert order[:6].reshape(-1, width).tolist() == removed[::-1] + later
     assert sorted(order) == list(range(12))

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from scipy.stats import kurtosis, multivariate_t
+from scipy.stats import multivariate_t
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
 import dfs
 from dfs.selectors.random_cca import models
-from dfs.selectors.random_cca.kernel import Rows, class_targets
+from dfs.selectors.random_cca.kernel import Rows
 from dfs.selectors.random_cca.models import Counts
 from dfs.selectors.random_cca.stepwise import Correlations
 from dfs.selectors.random_cca.sums import Finalists
@@ -21,7 +21,7 @@ def finalists_of(X, y):
     (n, m), Z, Q = X.shape, scale(X).astype(np.float32), scale(y)[:, None].astype(np.float32)
     gram = Correlations(np.tril(Z.T @ Z), np.full(m, n**-0.5), np.zeros((m, 1)), np.zeros((1, m)))
     rows = Rows(Q, np.empty((n, 0), np.float32), np.ones(n, np.float32))
-    return Finalists(Z, rows, gram, (Z.T @ Q / n).astype(float), np.eye(1), None), Counts(n, n, m, 1)
+    return Finalists(Z, rows, gram, (Z.T @ Q / n).astype(float), np.eye(1), None), Counts(n, n, m)
 
 
 def problem(n, m, n_relevant, noise, seed=0):
@@ -76,14 +76,6 @@ def test_the_verdict_tells_the_noise_and_whether_the_signal_is_spread(n_columns,
         assert verdict.reliance == 1
 
 
-@pytest.mark.parametrize("counts", [(500, 500), (900, 100), (9990, 10), (20,) * 50])
-def test_rows_count_for_less_where_a_class_is_rare_but_not_where_all_are(counts):
-    codes, weights = np.arange(len(counts)), np.array(counts) / np.mean(counts)
-    worth = models.row_worth(Rows(class_targets(codes, weights), np.empty((len(codes), 0)), weights))
-    expected = min(1, 3 / kurtosis(codes.repeat(counts), fisher=False)) ** 0.5 if len(counts) == 2 else 1
-    assert worth == pytest.approx(expected, rel=1e-4)
-
-
 def test_a_wide_table_that_a_dense_fit_could_pass_through_is_still_noisy():
     rng = np.random.default_rng(0)
     factors = rng.standard_normal((150, 40))
@@ -135,12 +127,27 @@ def test_curves_among_many_columns_reach_the_top():
     assert sorted(order_of(X, y + 0.5 * X[:, 2] ** 2 + 1.2 * np.abs(X[:, 3]))[:4]) == [0, 1, 2, 3]
 
 
-def test_near_copies_of_one_nonlinear_effect_do_not_crowd_out_another():
+@pytest.mark.parametrize("seed", range(3))
+def test_nonlinear_effects_rank_above_their_neighbours(seed):
+    rng = np.random.default_rng(seed)
+    X = lfilter([0.44], [1, -0.9], rng.standard_normal((1000, 60)))
+    y = X[:, 10] * X[:, 30] + np.abs(X[:, 50]) + 0.2 * rng.standard_normal(1000)
+    assert sorted(order_of(X, y)[:3]) == [10, 30, 50]
+
+
+def test_a_stray_label_does_not_let_near_copies_crowd_the_top():
     rng = np.random.default_rng(0)
-    hidden, X = rng.standard_normal((1500, 3)), rng.standard_normal((1500, 112))
-    X[:, :12] = hidden.repeat(4, axis=1) + 0.2 * X[:, :12]
-    y = hidden[:, 0] * hidden[:, 1] + 1.5 * np.abs(hidden[:, 2]) + 0.3 * rng.standard_normal(1500)
-    assert sorted(order_of(X, y)[:3] // 4) == [0, 1, 2]
+    hidden, X = rng.standard_normal((600, 4)), rng.standard_normal((600, 100))
+    X[:, :20] = hidden.repeat(5, axis=1) + 0.3 * X[:, :20]
+    y = 1 * (hidden @ [1, 1, 0.7, 0.5] + 0.3 * rng.standard_normal(600) > 0)
+    y[0] = 2
+    assert sorted(order_of(X, y)[:4] // 5) == [0, 1, 2, 3]
+
+
+def test_a_difference_that_marks_a_rare_class_is_found():
+    X, y = np.random.default_rng(0).standard_normal((2000, 100)), np.arange(2000) < 20
+    X[:, 0] = X[:, 1] + 0.1 * X[:, 0] + 0.6 * y
+    assert sorted(order_of(X, y)[:2]) == [0, 1]
 
 
 def test_faint_effects_are_told_from_their_neighbours_given_enough_rows():

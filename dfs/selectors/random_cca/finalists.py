@@ -3,12 +3,13 @@
 import operator
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import reduce
 from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dfs.engine.executor import Executor, Handle
+from dfs.engine.executor import Executor, Handle, add
 from dfs.numerics.geometry import Shape, spans
 from dfs.selectors.random_cca import kernel, models, stepwise
 from dfs.selectors.random_cca import plan as planning
@@ -21,7 +22,6 @@ _KERNELS = (Kernel(sharpness=0.5, ridge=kernel.RIDGE, share=1), Kernel(sharpness
 _SLIGHT = 0.1  # a reliance that would change too little to be worth a fit
 _HALF_SMOOTHED = 10_000  # rows; so many tell a column from the neighbours that smoothing blurs it with
 _MOST_BANDS = 4  # of rows, on which the leaders' nonlinear gains are measured
-_NONLINEAR_WEIGHT = 4  # the gain is a lower bound, and is spread over leaders that may not all matter
 _SPARED_ABOVE = 2 * models.LEADERS  # among more columns than this, a kernel does not see one column's curve
 
 
@@ -57,8 +57,7 @@ def order_finalists(
 
 
 def _counts(finalists: Finalists, shape: Shape) -> Counts:
-    n_distinct = len(finalists.Z) * max(1, shape[0] / planning.SAMPLE_ROWS)
-    return Counts(shape[0], n_distinct, shape[1], models.row_worth(finalists.rows))
+    return Counts(shape[0], len(finalists.Z) * max(1, shape[0] / planning.SAMPLE_ROWS), shape[1])
 
 
 def _survey(finalists: Finalists, shape: Shape) -> Survey:
@@ -130,26 +129,24 @@ def _linear_steps(
     cross = finalists.cross
     if reliance > _SLIGHT:
         smooth = models.smoothed(finalists, counts, noise, support * prior**certainty)
-        cross = cross + reliance / (1 + counts.effective_rows / _HALF_SMOOTHED) * (smooth - cross)
-    cross = np.hstack([cross, _leaders_as_targets(finalists, by_kernels, bands, survey, support)])
-    merits = stepwise.Merits(support * np.sqrt(prior) ** (reliance / (1 + noise)), features)
-    order = stepwise.stepwise_order(finalists.gram, cross, models.step_ridges(noise, counts), merits, sparse.size)
+        cross = cross + reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED) * (smooth - cross)
+    weight = support * np.sqrt(prior) ** (reliance / (1 + noise))
+    merits = stepwise.Merits(weight, support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands), features)
+    order = stepwise.stepwise_order(finalists.gram, cross, models.step_ridges(noise, counts), merits, 2 * sparse.size)
     return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)
 
 
-def _leaders_as_targets(
-    finalists: Finalists, by_kernels: np.ndarray, bands: list[np.ndarray], survey: Survey, support: np.ndarray
+def _nonlinear_gains(
+    finalists: Finalists, by_kernels: np.ndarray, rivals: np.ndarray, bands: list[np.ndarray]
 ) -> np.ndarray:
-    """Return the columns' covariances with the kernels' leaders, scaled by what those explain that no line does.
-
-    Linear steps that must explain these too pick each leader, or one column that stands in for several.
-    """
-    leaders, rows = by_kernels[: models.LEADERS], finalists.rows
-    gain = kernel.nonlinear_gain(Sample(finalists.Z, rows), bands, leaders, survey.sparse.leaders)
-    if not gain:
-        return np.empty((len(by_kernels), 0))
-    shares = models.prior(by_kernels)
-    shares /= shares[leaders].sum()
-    shares[survey.curved] = shares.max()  # a kernel order places these late, having overlooked them for long
-    variances = _NONLINEAR_WEIGHT * gain / rows.Q.shape[1] * shares * support
-    return np.column_stack([finalists.gram.row(j) * variances[j] ** 0.5 for j in np.union1d(leaders, survey.curved)])
+    """Return each column's part of what the kernels' leaders surely explain beyond their ``rivals``."""
+    leaders, judged, rows = by_kernels[: models.LEADERS], by_kernels[: 2 * models.LEADERS], finalists.rows
+    total = kernel.nonlinear_gain(Sample(finalists.Z, rows), bands, leaders, rivals)
+    if not total:
+        return np.zeros(len(by_kernels))
+    # Saliency tells the leaders that matter from those that do not, but misses those that stand in for each other.
+    summed = reduce(add, (_band(finalists, band, judged, [np.arange(len(judged))]) for band in bands))
+    saliency, parts = np.maximum(summed.pooled(len(bands)), 0), models.prior(by_kernels)
+    parts /= parts[leaders].sum()
+    parts[judged] += saliency / max(saliency.sum(), 1e-30)
+    return total * parts / rows.Q.shape[1]  # one column gains at most one target's share

@@ -24,7 +24,6 @@ _LEAST_NOISE, _MOST_UNEXPLAINED = 0.1, 0.95
 _PRIOR_PLACES = 5  # a column's expected effect halves over this many places of an order
 _RIDGE_PER_PLACE = 3  # in rows, where the noise is 1
 _CAUTION = 2  # the smoothing's ridge, over the noise
-_NORMAL_KURTOSIS = 3
 _AMPLE_ROWS = (5, 20)  # for a column to count in full, with no reliance on broad fits and with full reliance
 
 
@@ -34,12 +33,6 @@ class Counts(NamedTuple):
     rows: int
     distinct_rows: float  # estimated from the sample
     columns: int
-    row_worth: float  # from 0 to 1
-
-    @property
-    def effective_rows(self) -> float:
-        """The number of rows with a normal target that would mislead a search as often."""
-        return self.distinct_rows * self.row_worth
 
 
 class Sparse(NamedTuple):
@@ -94,14 +87,6 @@ def rows_behind(Z: np.ndarray, w: np.ndarray, n_rows: int) -> np.ndarray:
     return n_rows * np.divide(second**2, fourth, out=one_sampled_row, where=second > 1e-12)
 
 
-def row_worth(rows: Rows) -> float:
-    """Return 1, or less if the targets' variance rests on few rows. Some column always fits a few cases by chance."""
-    share = rows.w / rows.w.sum(dtype=np.float64)
-    squares = np.square(rows.Q - share @ rows.Q).sum(axis=1)
-    kurtosis = share @ squares**2 / max((share @ squares) ** 2, 1e-30)
-    return float(np.sqrt(_NORMAL_KURTOSIS / max(kurtosis, _NORMAL_KURTOSIS)))
-
-
 def support(n_behind: np.ndarray, n_rows: int, reliance: float) -> np.ndarray:
     """Return next to 0 for a column that rests on a single row, rising to 1 for one that rests on enough."""
     enough = min(float(np.interp(reliance, (0, 1), _AMPLE_ROWS)), n_rows / 10)
@@ -116,12 +101,12 @@ def prior(order: np.ndarray) -> np.ndarray:
 def step_ridges(noise: float, counts: Counts) -> np.ndarray:
     """Return the ridge of each step. It grows, since a later pick is expected to matter less."""
     in_rows = _RIDGE_PER_PLACE * (_PRIOR_PLACES + np.arange(STEPS)) * (noise + _LEAST_NOISE)
-    return np.maximum(in_rows / counts.effective_rows, 1e-4)
+    return np.maximum(in_rows / counts.distinct_rows, 1e-4)
 
 
 def fit_sparse(finalists: Finalists, weight: np.ndarray, counts: Counts) -> Sparse:
     """Add columns by weighted gain. Each pays for its own weight, and for being picked from the whole table."""
-    n, n_targets = counts.effective_rows, _count_targets(finalists)
+    n, n_targets = counts.distinct_rows, _count_targets(finalists)
     fit = GrowingFit(finalists.gram, finalists.cross, step_ridges(0, counts))
     left, evidence = [_variance(finalists)], [0.0]
     for size in range(fit.most_picks):
@@ -151,13 +136,13 @@ def dense_evidence(finalists: Finalists, counts: Counts) -> float:
         if evidence[i] < evidence.max() - _DECISIVE:
             break
     widths = _NOISES / (1 + _NOISES) ** 2  # of the grid's steps
-    return float(logsumexp(evidence, b=widths / widths.sum()) * counts.effective_rows / ridge.n_rows)
+    return float(logsumexp(evidence, b=widths / widths.sum()) * counts.distinct_rows / ridge.n_rows)
 
 
 def weigh(finalists: Finalists, sparse: Sparse, dense: float, counts: Counts) -> Verdict:
     """Average the noise over both models. Rely fully on broad fits once they have half the evidence of a sparse one."""
     # A dense fit to a wide table leaves no residuals. Its evidence sums how well each row predicts from earlier ones.
-    unpredicted = np.exp(-2 * max(dense, 0) / counts.effective_rows / _count_targets(finalists))
+    unpredicted = np.exp(-2 * max(dense, 0) / counts.distinct_rows / _count_targets(finalists))
     share = min(softmax([sparse.evidence, dense]) @ [sparse.unexplained, unpredicted], _MOST_UNEXPLAINED)
     reliance = 2 * dense / (sparse.evidence + _DECISIVE)
     certainty = max(dense, sparse.evidence) / (2 * _DECISIVE)
@@ -169,7 +154,7 @@ def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.nd
 
     ``expected`` is in proportion to each column's squared effect.
     """
-    roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * float(max(noise / counts.row_worth, _NOISES[-1]))
+    roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * float(max(noise, _NOISES[-1]))
     ridge = _ridge_on_finalists(finalists, counts, roots)
     fitted = ridge.right - noise * blas.cholesky_solve(ridge.factor(noise), ridge.right)
     cross = finalists.Z.T @ (fitted * np.sqrt(finalists.rows.w)[:, None]) if ridge.is_dual else fitted / roots[:, None]

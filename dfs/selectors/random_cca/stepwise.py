@@ -78,14 +78,15 @@ class GrowingFit:
 
 
 class Merits(NamedTuple):
-    """What turns the columns' gains into merits: ``weight * gain``, summed over each feature's columns."""
+    """What turns the columns' gains into merits: ``weight * gain + bonus``, summed over each feature's columns."""
 
     weight: np.ndarray
+    bonus: np.ndarray
     features: np.ndarray  # numbered from 0
 
     def of(self, gains: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """Return for each column the merit of its feature's ``counted`` columns."""
-        return np.bincount(self.features, counted * self.weight * gains)[self.features]
+        return np.bincount(self.features, counted * (self.weight * gains + self.bonus))[self.features]
 
     def whole(self, j: int) -> list[int]:
         """Return all the columns of one column's feature."""
