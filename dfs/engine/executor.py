@@ -8,7 +8,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain, islice, starmap
 from typing import TYPE_CHECKING, Any
 
@@ -52,10 +52,13 @@ def _fold_run(function: Callable[..., Any], combine: Combine, run: Iterable[Task
     return fold(starmap(function, run), combine)
 
 
-def _fold_runs(function: Callable[..., Any], combine: Combine, runs: Sequence[Sequence[Task]], ahead: bool) -> Any:
-    flat = [task for run in runs for task in run]
-    tasks = reading_ahead(flat) if ahead else iter(flat)
-    return [_fold_run(function, combine, islice(tasks, len(run))) for run in runs]
+def _fold_runs(
+    function: Callable[..., Any], combine: Combine, runs: Sequence[Sequence[Task]], ahead: bool
+) -> list[Any]:
+    if not ahead:
+        return [_fold_run(function, combine, run) for run in runs]
+    with closing(reading_ahead(list(chain(*runs)))) as tasks:
+        return [_fold_run(function, combine, islice(tasks, len(run))) for run in runs]
 
 
 def _fold_leaf(function: Callable[..., Any], combine: Combine, run: Sequence[Task], ahead: bool) -> Any:
@@ -138,7 +141,7 @@ class Executor(ABC):
         return self._spiller(n_bytes) if self.is_large(n_bytes) else np.asarray
 
     def require(self, memory: int, what: str, remedy: str = "") -> None:
-        """Refuse work whose tasks need more memory than they would have."""
+        """Refuse work whose tasks need more memory than they would have. What is left over may serve to read ahead."""
         self._most_required = max(self._most_required, memory)
         if memory > self.task_memory:
             more = "Give the workers more memory or fewer threads" if self.is_cluster else "Raise `memory`"

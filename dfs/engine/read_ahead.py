@@ -1,6 +1,6 @@
 """Download the next piece of a table while the present one is worked on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,11 +11,14 @@ AHEAD_BYTES = SLAB * SLAB * 8  # a slab of the widest values
 
 
 def is_remote(value: Any) -> bool:
-    """Return whether a piece, or a tuple of arguments, waits for a network. Lists are read bit by bit, so left out."""
+    """Return whether this is a remote piece, or a tuple that holds one.
+
+    A list of pieces does not count: its task reads them in turn, because they would not fit in memory together.
+    """
     return isinstance(value, RemotePiece) or (isinstance(value, tuple) and any(map(is_remote, value)))
 
 
-def reading_ahead(tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+def reading_ahead(tasks: Sequence[tuple[Any, ...]]) -> Generator[tuple[Any, ...], None, None]:
     """Yield each task's arguments, once the downloads of the next are under way."""
     with ThreadPoolExecutor(1, "dfs-read-ahead") as reader:
         started = [_started(tasks[0], reader)]
@@ -30,4 +33,5 @@ def _started(value: Any, reader: ThreadPoolExecutor) -> Any:
         return Piece(reader.submit(value.as_stored).result, ())
     if not is_remote(value):
         return value
-    return getattr(value, "_make", tuple)(_started(part, reader) for part in value)
+    parts = [_started(part, reader) for part in value]
+    return tuple(parts) if type(value) is tuple else type(value)(*parts)

@@ -172,6 +172,7 @@ def evaluate(
         "inputs": {role: without_credentials(os.fspath(path)) for role, path in paths.items()},
         **{role: v if isinstance(v, str) else "given as values" for role, v in wanted.items() if v is not None},
         **({"groups": "none"} if groups is False else {}),
+        **({"key": key} if key else {}),
         **study.column_names,
         "protocol": protocol.description,
         "holds_for": protocol.holds_for,

@@ -67,8 +67,9 @@ def test_nothing_is_downloaded_ahead_without_room_for_it(store):
 
 def test_a_fault_in_a_piece_that_was_downloaded_ahead_is_named(store, tmp_path):
     (tmp_path / "s.zarr/X/c/0/6").unlink()
-    with pytest.raises(dfs.DfsError, match=r"X/c/0/6 .* is missing"):
+    with pytest.raises(dfs.DfsError, match=r"X/c/0/6 .* is missing") as held:  # noqa: F841
         downloads_ahead(remote(store), store.y, "1GB", 0)
+    assert not [thread for thread in threading.enumerate() if "read-ahead" in thread.name]
 
 
 @pytest.mark.parametrize("shape", [(20, 70_000), (70_000, 130)])
