@@ -12,7 +12,7 @@ spec:
       securityContext: &security {runAsNonRoot: true, fsGroup: 1000, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: scheduler
-          image: &image dfs:0.2.3
+          image: &image dfs:0.2.4
           args: [dask, scheduler, --protocol, tls, --port, "8786", --dashboard-address, ":8787"]
           securityContext: &unprivileged {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           env:

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.2.3"
+__version__ = "0.2.4"
 
 # The stub lists what is public. Each name is imported on first use: scikit-learn and Dask take seconds to load, and
 # workers and `dfs --help` need neither.

@@ -83,8 +83,7 @@ def correlations(Z):
 
 @pytest.mark.parametrize("n_revised", [0, 4, 99])
 @pytest.mark.parametrize("width", [1, 2])
-def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, width):
-    monkeypatch.setattr(stepwise, "STEPS", 6)
+def test_stepwise_order_matches_refitting_every_subset(n_revised, width):
     rng = np.random.default_rng(1)
     Z = rng.standard_normal((50, 12)) + rng.standard_normal((50, 1))
     gram, cross = Z.T @ Z / 50, Z.T @ (Z @ rng.standard_normal((12, 2))) / 50
@@ -112,8 +111,35 @@ def test_stepwise_order_matches_refitting_every_subset(monkeypatch, n_revised, w
         removed.append(min(chosen, key=loss))
         chosen.remove(removed[-1])
     merits = stepwise.Merits(weight, bonus, np.arange(12) % (12 // width))
-    order = stepwise.stepwise_order(correlations(Z), cross, ridges, merits, n_revised)
+    order = stepwise.stepwise_order(correlations(Z), cross, stepwise.Steps(ridges, merits, n_revised))
     assert order[:6].reshape(-1, width).tolist() == removed[::-1] + later
+    assert sorted(order) == list(range(12))
+
+
+@pytest.mark.parametrize("n_revised", [0, 6])
+def test_joint_order_goes_by_the_mean_of_the_gains_of_separate_fits(n_revised):
+    rng, shares = np.random.default_rng(2), [0.7, 0.3]
+    tables = rng.standard_normal((2, 50, 12)) + rng.standard_normal((2, 50, 1))
+    fits = [stepwise.Moments(Z.T @ Z / 50, Z.T @ (Z @ rng.standard_normal((12, 1))) / 50) for Z in tables]
+    weight, bonus, ridges = rng.uniform(0.3, 1, 12), rng.uniform(0, 0.2, 12), np.linspace(0.1, 0.6, 6)
+
+    def explained(S, ridges):
+        solved = [np.linalg.solve(gram[np.ix_(S, S)] + np.diag(ridges[: len(S)]), cross[S]) for gram, cross in fits]
+        return np.dot(shares, [np.vdot(fit.cross[S], slopes) for fit, slopes in zip(fits, solved, strict=True)])
+
+    def merit(j, ridges):
+        others = [i for i in chosen if i != j]
+        return weight[j] * (explained([*others, j], ridges) - explained(others, ridges)) + bonus[j]
+
+    chosen, removed = [], []
+    for _ in range(6):
+        chosen.append(max(set(range(12)) - set(chosen), key=lambda j: merit(j, ridges)))
+    for _ in range(n_revised):
+        removed.append(min(chosen, key=lambda j: merit(j, np.full(6, ridges.mean()))))
+        chosen.remove(removed[-1])
+    steps = stepwise.Steps(ridges, stepwise.Merits(weight, bonus, np.arange(12)), n_revised)
+    order = stepwise.joint_order(fits, shares, steps)
+    assert order[:6].tolist() == chosen + removed[::-1]
     assert sorted(order) == list(range(12))
 
 

@@ -54,8 +54,10 @@ def test_smoothing_replaces_the_targets_by_a_ridge_fit(shape):
     Z, expected = finalists.Z.astype(float), np.geomspace(1, 1e-4, shape[1])
     W = Z * np.sqrt(expected / expected.sum())
     hat = Ridge(models._CAUTION * 0.5, fit_intercept=False).fit(W, np.eye(len(Z))).predict(W)
-    smooth = models.smoothed(finalists, counts, 0.5, expected)
-    np.testing.assert_allclose(smooth, Z.T @ hat @ finalists.rows.Q / len(Z), atol=1e-5)
+    smoothing = models.smoothing_for(models.Verdict(0.5, 0.7, 1), counts, expected)
+    smooth = hat @ finalists.rows.Q * smoothing.share + finalists.rows.Q * (1 - smoothing.share)
+    assert 0.69 < smoothing.share < 0.7
+    np.testing.assert_allclose(models.smoothed(finalists, counts, smoothing), Z.T @ smooth / len(Z), atol=1e-5)
 
 
 @pytest.mark.parametrize("noise", [0.25, 1, 4])

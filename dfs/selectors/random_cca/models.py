@@ -24,6 +24,7 @@ _LEAST_NOISE, _MOST_UNEXPLAINED = 0.1, 0.95
 _PRIOR_PLACES = 5  # a column's expected effect halves over this many places of an order
 _RIDGE_PER_PLACE = 3  # in rows, where the noise is 1
 _CAUTION = 2  # the smoothing's ridge, over the noise
+_HALF_SMOOTHED = 10_000  # rows; so many tell a column from the neighbours that smoothing blurs it with
 _AMPLE_ROWS = (5, 20)  # for a column to count in full, with no reliance on broad fits and with full reliance
 
 
@@ -52,8 +53,15 @@ class Verdict(NamedTuple):
     certainty: float  # from 0 to 1, that there is any signal for the kernels' order to follow
 
 
+class Smoothing(NamedTuple):
+    """A dense fit, whose predictions hold less noise for a search to chase than the targets do."""
+
+    ridges: np.ndarray  # for each column, in rows
+    share: float  # of the targets, that it replaces
+
+
 class _Ridge(NamedTuple):
-    """Ridge regression of Q on W, the columns of Z with shares of the variance that sum to 1."""
+    """Ridge regression of Q on W: the columns of Z, each scaled by the size expected of its effect."""
 
     gram: np.ndarray  # W W' if `is_dual`, else W'W: the smaller
     right: np.ndarray  # Q if `is_dual`, else W'Q
@@ -149,16 +157,19 @@ def weigh(finalists: Finalists, sparse: Sparse, dense: float, counts: Counts) ->
     return Verdict(share / (1 - share), *np.clip([reliance, certainty], 0, 1).tolist())
 
 
-def smoothed(finalists: Finalists, counts: Counts, noise: float, expected: np.ndarray) -> np.ndarray:
-    """Return the columns' covariances with a ridge fit's predictions, which hold less noise for a search to chase.
+def smoothing_for(verdict: Verdict, counts: Counts, expected: np.ndarray) -> Smoothing:
+    """``expected`` is in proportion to each column's squared effect."""
+    ridges = _CAUTION * max(verdict.noise, _NOISES[-1]) * expected.sum() / expected
+    return Smoothing(ridges, verdict.reliance / (1 + counts.distinct_rows / _HALF_SMOOTHED))
 
-    ``expected`` is in proportion to each column's squared effect.
-    """
-    roots, noise = np.sqrt(expected / expected.sum()), _CAUTION * float(max(noise, _NOISES[-1]))
+
+def smoothed(finalists: Finalists, counts: Counts, smoothing: Smoothing) -> np.ndarray:
+    """Return the columns' covariances with the smoothed targets."""
+    roots = smoothing.ridges**-0.5
     ridge = _ridge_on_finalists(finalists, counts, roots)
-    fitted = ridge.right - noise * blas.cholesky_solve(ridge.factor(noise), ridge.right)
-    cross = finalists.Z.T @ (fitted * np.sqrt(finalists.rows.w)[:, None]) if ridge.is_dual else fitted / roots[:, None]
-    return cross / ridge.n_rows
+    fitted = ridge.right - blas.cholesky_solve(ridge.factor(1), ridge.right)
+    sums = finalists.Z.T @ (fitted * np.sqrt(finalists.rows.w)[:, None]) if ridge.is_dual else fitted / roots[:, None]
+    return finalists.cross + smoothing.share * (sums / ridge.n_rows - finalists.cross)
 
 
 def _variance(finalists: Finalists) -> float:

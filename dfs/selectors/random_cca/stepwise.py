@@ -3,9 +3,11 @@
 ``gram`` is ``Z'Z / n`` and ``cross`` is ``Z'Q / n``. A column's gain is what it adds to a ridge fit.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 STEPS = 128
 
@@ -42,12 +44,19 @@ class Correlations(NamedTuple):
         return self.products.diagonal() * self.scale**2 - np.einsum("ij,ji->i", self.left, self.right)
 
 
+class Moments(NamedTuple):
+    """A few columns' whole ``gram``, and their ``cross``."""
+
+    gram: np.ndarray
+    cross: np.ndarray
+
+
 class GrowingFit:
     """A ridge fit that takes one column at a time, through a Cholesky factor that grows by one row each."""
 
     def __init__(self, gram: Correlations, cross: np.ndarray, ridges: np.ndarray) -> None:
         self.picks: list[int] = []
-        self.most_picks = min(STEPS, len(cross))
+        self.most_picks = min(len(ridges), len(cross))
         self.is_free = np.ones(len(cross), bool)
         self.variance = np.maximum(gram.diagonal(), 0)  # what the picks leave of each column
         self._gram, self._ridges = gram, ridges
@@ -88,18 +97,25 @@ class Merits(NamedTuple):
         """Return for each column the merit of its feature's ``counted`` columns."""
         return np.bincount(self.features, counted * (self.weight * gains + self.bonus))[self.features]
 
+    def take(self, columns: np.ndarray) -> "Merits":
+        return Merits(*(values[columns] for values in self))
+
     def whole(self, j: int) -> list[int]:
         """Return all the columns of one column's feature."""
         return np.flatnonzero(self.features == self.features[j]).tolist()
 
 
-def stepwise_order(
-    gram: Correlations, cross: np.ndarray, ridges: np.ndarray, merits: Merits, n_revised: int
-) -> np.ndarray:
-    """Add features greedily, with a ridge for each step, and put the others after them by their last merit.
+class Steps(NamedTuple):
+    """How to take the steps."""
 
-    The first ``n_revised`` picks are then removed one by one, which demotes those that later ones made needless.
-    """
+    ridges: np.ndarray  # one for each step
+    merits: Merits
+    n_revised: int  # the first picks, which are then removed one by one to demote those that later ones made needless
+
+
+def stepwise_order(gram: Correlations, cross: np.ndarray, steps: Steps) -> np.ndarray:
+    """Add features greedily, and put the others after them by their last merit."""
+    ridges, merits, n_revised = steps
     fit, ends = GrowingFit(gram, cross, ridges), [0]
     while len(fit.picks) < fit.most_picks:
         merit = merits.of(fit.gains(), fit.is_free)
@@ -108,9 +124,21 @@ def stepwise_order(
         ends.append(len(fit.picks))
     picks, others = np.array(fit.picks), np.flatnonzero(fit.is_free)
     if (first := picks[: next((end for end in ends if end >= n_revised), None)]).size:
-        own = Merits(*(values[first] for values in merits))
+        own = merits.take(first)
         picks[: len(first)] = first[_backward(gram.among(first), cross[first], ridges[: len(first)].mean(), own)]
     return np.concatenate([picks, others[np.argsort(-merit[others], kind="stable")]])
+
+
+def joint_order(fits: Sequence[Moments], shares: Sequence[float], steps: Steps) -> np.ndarray:
+    """Return the `stepwise_order` in which a column's gain is the mean of its gains in several fits, by ``shares``."""
+    # Side by side and uncorrelated, the fits make one, in which a column's copies belong to one feature.
+    (weight, bonus, features), n_fits = steps.merits, len(fits)
+    products, cross = block_diag(*(fit.gram for fit in fits)), np.vstack([fit.cross for fit in fits])
+    nothing = np.empty((len(cross), 0))
+    gram = Correlations(products, np.ones(len(cross)), nothing, nothing.T)
+    merits = Merits(np.kron(shares, weight), np.kron(shares, bonus), np.tile(features, n_fits))
+    order = stepwise_order(gram, cross, Steps(steps.ridges.repeat(n_fits), merits, n_fits * steps.n_revised))
+    return order[order < len(features)]
 
 
 def _backward(gram: np.ndarray, cross: np.ndarray, ridge: float, merits: Merits) -> np.ndarray:
