@@ -105,7 +105,7 @@ def evaluate(
 
     columns = {role: name for role in _ROLES if (name := parameters.pop(role)) is not None}
     options = options | {"scratch": scratch} | ({"groups": False} if no_groups else {})
-    train = open_input(paths, options, **columns)
+    train = open_input(paths, options, shares_key=bool(held_out or predict), **columns)
     tables = {role: _open_held_out(path, train, options, columns) for role, path in held_out.items()}
     result = dfs.evaluate(
         train,

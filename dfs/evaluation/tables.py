@@ -10,7 +10,7 @@ import numpy as np
 
 from dfs.errors import DfsError, some_of
 from dfs.evaluation.study import DEV, TRAIN
-from dfs.ingestion.opening import open_by_key, open_table
+from dfs.ingestion.opening import open_table
 from dfs.store.contents import Contents
 from dfs.store.locations import StorageOptions
 
@@ -23,7 +23,7 @@ def open_tables(
     """Open the table of each role. ``wanted`` describes the training table's rows, by values or by column names."""
     if wanted["split"] is not None and len(tables) > 1:
         raise DfsError("split already says which rows are for testing. Give either split, or test and dev.")
-    train = _labelled(open_by_key(tables[TRAIN], wanted, key, **options))
+    train = _labelled(open_table(tables[TRAIN], wanted, key=key, shares_key=len(tables) > 1, **options))
     train = _without_described(train, is_file=isinstance(tables[TRAIN], str | os.PathLike))
     parts = {TRAIN: train}
     for role in [role for role in tables if role != TRAIN]:

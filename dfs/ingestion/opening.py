@@ -52,15 +52,6 @@ def open_table(X: Any, columns: Mapping[str, Any] | None = None, **options: Any)
     return contents
 
 
-def open_by_key(X: Any, columns: Mapping[str, Any], key: str | None, **options: Any) -> Contents:
-    """Open a table as `open_table` does, and refuse a ``key`` that has nothing to choose from."""
-    table = open_table(X, columns, key=key, **options)
-    if key and table.matrix is None and not isinstance(sources_of(X)[0], str | os.PathLike):
-        raise DfsError(f"key is {key!r}, but X is a single table. Give the AnnData or the file, or leave key out.")
-    table.key = key if table.matrix is None else None
-    return table
-
-
 def open_dataset(
     X: Any,
     y: Any = None,
@@ -79,7 +70,7 @@ def open_dataset(
     if isinstance(X, Dataset):
         return X
     columns = {"y": y, "groups": groups, "sample_weight": sample_weight, "covariates": covariates, "order": order}
-    table = open_by_key(X, columns, key, keep=keep, task=task, storage_options=storage_options, scheduler=scheduler)
+    table = open_table(X, columns, key=key, keep=keep, task=task, storage_options=storage_options, scheduler=scheduler)
     if "y" not in table.roles:
         raise DfsError("This estimator requires y to be passed, but the target y is None, and X has no target.")
     labelled = table.complete("y") & (table.complete("event") if "event" in table.roles else True)
@@ -158,6 +149,7 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
         texts = [fold(text) for levels in labels.levels.values() for text in levels.codes if request.transpose]
         request = replace(request, label_columns=frozenset(labels.names) - {""}, label_texts=frozenset(texts))
     data = appended([_checked(table, request) for table in read_files(sources, request)])
+    _check_key(data, request)
     data.scheduler = request.scheduler
     take_column_called_groups(data, request)
     data.settle_numbers()
@@ -175,6 +167,7 @@ def read_table(X: Any, request: Request, given: dict[str, Any]) -> Contents:
         source, schema = features_like(data, request)
     contents = Contents(source, schema, sample_ids=data.sample_ids, notes=data.notes)
     contents.matrix = request.matrix or data.matrix
+    contents.key = request.key if contents.matrix is None else None
 
     split_survival(roles.columns, request.task, data.notes)
     targets = roles.columns.get("y", {})
@@ -252,6 +245,17 @@ def _checked(table: RawTable, request: Request) -> RawTable:
     if request.read_once or not _is_quick(table.values):  # It will be copied.
         limits.check_shape(table.source, len(table.names), table.n_rows, is_sparse=table.values.n_stored is not None)
     return table
+
+
+def _check_key(data: RawTable, request: Request) -> None:
+    """Refuse a key that has nothing to choose from: the values are probably not those that were meant."""
+    is_later_data = request.like is not None and not request.like_is_ranking  # It may have training's key.
+    if not request.key or data.has_key or is_later_data:
+        return
+    fault = f"The key {request.key!r} names an array, layer or sheet, but {data.source} is a single table"
+    if not request.shares_key:
+        raise DfsError(f"{fault}. Give the AnnData or the file that has it, or leave the key out.")
+    data.notes.append(f"{fault}, so it is for the other tables alone")
 
 
 def _first_leaf(source: Source) -> Source:

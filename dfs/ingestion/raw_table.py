@@ -56,6 +56,7 @@ class RawTable:
     may_hold_bookkeeping: bool = False  # Unlike an array, the source does not say that all its numbers are features.
     absent_is_zero: bool = False
     matrix: str | None = None  # As in `Contents`.
+    has_key: bool = False  # The source names its tables, so a key can choose among them.
     booleans: set[int] = field(default_factory=set)  # Columns with a role whose 0 and 1 were false and true.
     scheduler: Scheduler = None  # Where to compute the values, if they are a Dask array.
     notes: list[str] = field(default_factory=list)

@@ -108,6 +108,7 @@ class Request:
     transpose: bool = False
     header: bool | None = None
     key: str | None = None
+    shares_key: bool = False  # with other tables, so this one need not have anything for it to choose from
     encoding: str | None = None
     decimal: str | None = None
     storage_options: StorageOptions = None

@@ -64,6 +64,7 @@ def appended(tables: Sequence[RawTable]) -> RawTable:
         sample_ids=np.concatenate(ids) if any(table.sample_ids is not None for table in tables) else None,
         files=np.repeat(np.array(files, object), heights) if len(set(files)) > 1 else None,
         index=None,
+        has_key=any(table.has_key for table in tables),
         notes=notes[:_MOST_NOTES] + [f"And {len(notes) - _MOST_NOTES:,} more notes"] * (len(notes) > _MOST_NOTES),
     )
 

@@ -113,5 +113,5 @@ def test_later_data_is_read_from_the_array_that_was_ranked():
     CliRunner().invoke(rank, "two.npz --key other --method f-test -k 1 -o r.csv", catch_exceptions=False)
     run("two.npz --ranking r.csv -o o.zarr")
     assert_array_equal(dfs.open_store("o.zarr").X[:], best)
-    with pytest.raises(dfs.DfsError, match="X is a single table"):
+    with pytest.raises(dfs.DfsError, match="the data is a single table"):
         selector.fit(usual, np.arange(30) % 2, key="other")

@@ -63,8 +63,28 @@ def test_a_key_chooses_the_array_of_every_table(tmp_path):
     expected = dfs.evaluate(X[0], y, test=(X[1], y), **QUICK)
     pd.testing.assert_frame_equal(result.predictions(), expected.predictions(), check_dtype=False)
     assert_array_equal(result.model.predict_proba(tmp_path / "test.npz"), expected.model.predict_proba(X[1]))
-    with pytest.raises(DfsError, match="key is 'other', but X is a single table"):
-        dfs.evaluate(X[0], y, key="other", **QUICK)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.zarr", "frame"])
+def test_every_way_in_refuses_a_key_that_has_nothing_to_choose(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = FRAME.assign(y=Y)
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    dfs.ingest(frame, "t.zarr", "y")
+    table, message = frame if name == "frame" else name, "The key 'raw' names an array, layer or sheet"
+    with pytest.raises(DfsError, match=message):
+        dfs.FTestSelector(1).fit(table, "y", key="raw")
+    with pytest.raises(DfsError, match=message):
+        dfs.evaluate(table, "y", key="raw", **QUICK)
+    with pytest.raises(DfsError, match=message):
+        dfs.ingest(table, "other.zarr", "y", key="raw")
+    if name != "frame":
+        CliRunner().invoke(main, f"rank {name} --target y --method f-test -o r.csv", catch_exceptions=False)
+        for command in ("rank", "evaluate", "select --ranking r.csv -k 1 -o s.csv"):
+            result = CliRunner().invoke(main, f"{command} {name} --target y --key raw")
+            assert result.exit_code != 0
+            assert message in " ".join(result.output.split())
 
 
 def test_a_key_chooses_the_sheet_of_every_table(tmp_path):
@@ -79,6 +99,16 @@ def test_a_key_chooses_the_sheet_of_every_table(tmp_path):
     assert_array_equal(result.model.predict(paths[1]), Y[80:])
     selected = dfs.FTestSelector(2).fit(paths[0], "y", key="final").transform(paths[1])
     assert_array_equal(selected.flag == "True", FRAME.flag[80:])
+
+    FRAME.assign(y=Y)[80:].to_excel(tmp_path / "new.xlsx", sheet_name="new", index=False)
+    with pytest.raises(DfsError, match="has no sheet 'final'; it has 'new'"):
+        result.model.predict(tmp_path / "new.xlsx")
+
+    FRAME.assign(y=Y)[:80].to_csv(plain := tmp_path / "train.csv", index=False)
+    mixed = dfs.evaluate(plain, "y", test=paths[1], key="final", **QUICK)
+    assert_array_equal(mixed.predictions().predicted, Y[80:])
+    command = ["evaluate", str(plain), "--target", "y", "--test", str(paths[1]), "--key", "final", *OPTIONS]
+    assert "for the other tables alone" in " ".join(CliRunner().invoke(main, command).output.split())
 
 
 def test_a_selector_fitted_on_a_store_takes_the_frame_that_the_store_was_made_of(tmp_path):

@@ -75,7 +75,7 @@ def _table(values: Source, names: np.ndarray, path: str, paths: Sequence[str], s
     notes = [f"Took the matrix {path!r}" + (f" (--key chooses {some_of(others)})" if others else "")]
     if path.startswith("obsm/"):  # Its columns are not the variables.
         names = np.array([f"{path.removeprefix('obsm/')}_{column}" for column in range(values.shape[1])], object)
-    return RawTable(source, made_unique(names.tolist(), notes), values, notes=notes, matrix=path)
+    return RawTable(source, made_unique(names.tolist(), notes), values, notes=notes, matrix=path, has_key=True)
 
 
 def made_unique(names: list[str], notes: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def _packing(array: Any) -> Packing | None:
 def read_named_arrays(arrays: Mapping[str, Any], source: str, request: Request) -> RawTable:
     """Find the features among named arrays. Those with one entry per row can be targets or groups."""
     key = _matrix_key(arrays, source, request)
-    table = read_array(arrays[key], source, request)
+    table = replace(read_array(arrays[key], source, request), has_key=True)
     n_rows, width = table.values.shape
     others = {name: array for name, array in arrays.items() if name != key}
     if _first_match(_MATRIX_NAMES, list(arrays)) not in (None, key):  # Later data must not fall back on that one.
@@ -237,4 +238,5 @@ def read_contents(contents: Contents, source: str, request: Request) -> RawTable
         absent_is_zero=is_svmlight,
         notes=list(contents.notes),
         matrix=contents.matrix,
+        has_key=contents.matrix is not None,
     )

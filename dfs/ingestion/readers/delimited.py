@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, dropwhile, islice, takewhile
 from typing import Any
 
@@ -212,6 +213,10 @@ def read_excel(path: str, source: str, request: Request) -> RawTable:
         sheets = [
             sheet for name in asked if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height
         ]
+    if not asked:
+        raise DfsError(
+            f"{source} has no sheet {request.key!r}; it has {some_of(names)}. Rename one, or correct the key."
+        )
     if len(sheets) > 1:  # Sheets of notes have no numbers beside their text.
         sheets = [sheet for sheet in sheets if sheet.width > 1 and _has_numbers(sheet.to_python(nrows=100))]
     if len(sheets) != 1:
@@ -222,7 +227,7 @@ def read_excel(path: str, source: str, request: Request) -> RawTable:
         first_column = (sheets[0].start or (0, 0))[1]
         for row in sheets[0].to_python(skip_empty_area=False):
             writer.writerow(_cell_text(cell, request.decimal or ".") for cell in row[first_column:])
-    return read_delimited(TextFile(copy, source), request)
+    return replace(read_delimited(TextFile(copy, source), request), has_key=True)
 
 
 def _has_numbers(rows: list[list[Any]]) -> bool:

@@ -101,7 +101,7 @@ def read_vcf_zarr(root: Node, source: str, request: Request) -> RawTable:
     genotypes = CallsSource(BlockReader(calls, (*calls.chunks[:2], calls.shape[2])))
     notes = ["Took 'call_genotype': each feature counts a variant's alleles that are not the reference"]
     names = made_unique(_variant_names(root, genotypes.shape[1]).tolist(), notes)
-    table = RawTable(source, names, MissingCoded(genotypes, MISSING_CALL), notes=notes)
+    table = RawTable(source, names, MissingCoded(genotypes, MISSING_CALL), notes=notes, has_key=True)
     for name, array in sorted(root.arrays()):
         dimensions = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
         if name == "sample_id":

@@ -48,9 +48,10 @@ def read_tenx_h5(file: Node, source: str, request: Request) -> RawTable:
 
     n_features, n_cells = map(int, load(group["shape"]))
     counts = CompressedSource(vectors_of(group), (n_cells, n_features), by_rows=True)
-    if "features" not in group:
-        return _counts(counts, texts("gene_names"), [], texts("barcodes"), source)
-    return _counts(counts, texts("features/name"), texts("features/feature_type").tolist(), texts("barcodes"), source)
+    is_old = "features" not in group
+    names = texts("gene_names" if is_old else "features/name")
+    kinds = [] if is_old else texts("features/feature_type").tolist()
+    return replace(_counts(counts, names, kinds, texts("barcodes"), source), has_key=True)
 
 
 def _counts(values: Source, names: np.ndarray, kinds: list[str], barcodes: np.ndarray, source: str) -> RawTable:
