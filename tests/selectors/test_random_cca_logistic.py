@@ -77,9 +77,26 @@ def test_the_topic_may_be_a_category():
     assert {1, 2} < set(order[:9])
 
 
-@pytest.mark.parametrize(("n_rows", "n_cases", "n_marked"), [(2000, 9, 3), (2000, 100, 5), (6000, 200, 6)])
+@pytest.mark.parametrize(("n_rows", "n_cases", "n_marked"), [(2000, 20, 6), (2000, 100, 5), (6000, 200, 5)])
 def test_flags_that_mark_a_few_cases_come_first(n_rows, n_cases, n_marked):
-    rng, rows = np.random.default_rng(0), np.arange(n_rows)
-    X = rng.random((n_rows, 500)) < rng.uniform(0.003, 0.06, 500)
-    X[:, :3] = rows[:, None] // n_marked == np.arange(3)
-    assert sorted(order_of(X, rows < n_cases)[:3]) == [0, 1, 2]
+    rows = np.arange(n_rows)
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.random((n_rows, 500)) < rng.uniform(0.003, 0.06, 500)
+        X[:, :3] = rows[:, None] // n_marked == np.arange(3)
+        assert sorted(order_of(X, rows < n_cases)[:3]) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("class_sizes", "kurtoses", "n_rows", "share"),
+    [
+        ([580, 20], [3, 20, 20], 600, 0.8),
+        ([580, 20], [3, 20, 20], 2400, 0.2),
+        ([580, 20], [3, 20, 20], 9000, 0),
+        ([580, 20], [3, 3, 900], 600, 0),
+        ([590, 10], [3, 20, 20], 600, 0),
+        ([200, 200, 200], [3, 20, 20], 600, 0),
+    ],
+)
+def test_it_takes_two_values_and_rare_columns_and_counts_as_its_rows_do(class_sizes, kurtoses, n_rows, share):
+    Q = np.arange(len(class_sizes)).repeat(class_sizes)[:, None]
+    assert logistic.share_of_gains(Q, kurtoses, n_rows) == pytest.approx(share)

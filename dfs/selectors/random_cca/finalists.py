@@ -14,16 +14,13 @@ from dfs.numerics.geometry import Shape, spans
 from dfs.selectors.random_cca import kernel, logistic, models, stepwise
 from dfs.selectors.random_cca import plan as planning
 from dfs.selectors.random_cca.kernel import Kernel, Saliency, Sample
-from dfs.selectors.random_cca.models import Counts, Smoothing
+from dfs.selectors.random_cca.models import Counts
 from dfs.selectors.random_cca.rounds import Elimination
-from dfs.selectors.random_cca.stepwise import STEPS, Merits, Moments, Steps
+from dfs.selectors.random_cca.stepwise import STEPS, Merits, Steps
 from dfs.selectors.random_cca.sums import Finalists
 
 _KERNELS = (Kernel(sharpness=0.5, ridge=kernel.RIDGE, share=1), Kernel(sharpness=5, ridge=kernel.RIDGE, share=2))
-_SLIGHT = 0.1  # a reliance, or a share of the rows, that would change too little to be worth a fit
-_LOGISTIC_SHARE = (
-    0.7  # of a gain; least squares has the rest, as it is surer of a flag that marks a few rows of a class
-)
+_SLIGHT = 0.1  # a reliance that would change too little to be worth a fit
 _MOST_BANDS = 4  # of rows, on which the leaders' nonlinear gains are measured
 _SPARED_ABOVE = 2 * models.LEADERS  # among more columns than this, a kernel does not see one column's curve
 
@@ -129,30 +126,21 @@ def _linear_steps(
     counts, sparse = survey.counts, survey.sparse
     noise, reliance, certainty = verdict = models.weigh(finalists, sparse, survey.dense_evidence, counts)
     support, prior = models.support(survey.n_behind, counts.rows, reliance), models.prior(by_kernels)
-    weight = support * np.sqrt(prior) ** (reliance / (1 + noise))
-    merits = Merits(weight, support * _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands), features)
-    steps = Steps(models.step_ridges(noise, counts), merits, n_revised=2 * sparse.size)
+    weight = np.sqrt(prior) ** (reliance / (1 + noise))
+    merits = Merits(weight, _nonlinear_gains(finalists, by_kernels, sparse.leaders, bands), features)
+    steps = Steps(models.step_ridges(noise, counts), merits.times(support), n_revised=2 * sparse.size)
     smoothing = models.smoothing_for(verdict, counts, support * prior**certainty)
     cross = models.smoothed(finalists, counts, smoothing) if reliance > _SLIGHT else finalists.cross
     order = stepwise.stepwise_order(finalists.gram, cross, steps)
-    sampled, kurtoses = len(finalists.Z) / counts.distinct_rows, counts.rows / survey.n_behind
-    if sampled > _SLIGHT and logistic.is_better(finalists.rows.Q, kurtoses[order[:STEPS]]):
-        leading = features[np.union1d(order[:STEPS], by_kernels[:STEPS])]
-        is_leading = np.isin(features[order], leading)
-        first = _logistic_steps(finalists._replace(cross=cross), order[is_leading], steps, smoothing, sampled)
+
+    kurtoses = counts.rows / survey.n_behind[order[:STEPS]]
+    if share := logistic.share_of_gains(finalists.rows.Q, kurtoses, counts.distinct_rows):
+        # A few rows can add little to a logistic gain, so the least support is caution enough.
+        steps = steps._replace(merits=merits.times(models.support(survey.n_behind, counts.rows, 0)))
+        is_leading = np.isin(features[order], features[np.union1d(order[:STEPS], by_kernels[:STEPS])])
+        first = logistic.reordered(finalists._replace(cross=cross), order[is_leading], steps, smoothing, share)
         order = np.concatenate([first, order[~is_leading]])
     return stepwise.exact_first(order, finalists.gram, finalists.cross, finalists.target_gram)
-
-
-def _logistic_steps(
-    finalists: Finalists, columns: np.ndarray, steps: Steps, smoothing: Smoothing, sampled: float
-) -> np.ndarray:
-    """Order some columns anew. The logistic fit counts in proportion to the share of the rows that is ``sampled``."""
-    sample = Sample(finalists.Z.take(columns, axis=1), finalists.rows)
-    on_sample = logistic.moments(sample, smoothing._replace(ridges=smoothing.ridges[columns]))
-    on_all = Moments(finalists.gram.among(columns), finalists.cross[columns])
-    share, steps = _LOGISTIC_SHARE * sampled, steps._replace(merits=steps.merits.take(columns))
-    return columns[stepwise.joint_order([on_sample, on_all], [share, 1 - share], steps)]
 
 
 def _nonlinear_gains(

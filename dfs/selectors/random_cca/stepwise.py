@@ -97,6 +97,9 @@ class Merits(NamedTuple):
         """Return for each column the merit of its feature's ``counted`` columns."""
         return np.bincount(self.features, counted * (self.weight * gains + self.bonus))[self.features]
 
+    def times(self, factors: np.ndarray) -> "Merits":
+        return Merits(factors * self.weight, factors * self.bonus, self.features)
+
     def take(self, columns: np.ndarray) -> "Merits":
         return Merits(*(values[columns] for values in self))
 
