@@ -17,6 +17,11 @@ def readable_size(n_bytes: float) -> str:
     return f"{n_bytes:.3g} TB"
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as ``1 row`` or ``2,000 rows``."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
 def some_of(items: Iterable[object], most: int = 5, *, quoted: bool = True) -> str:
     """Return the first few items, and a count of the rest."""
     texts = [repr(str(item)) if quoted else str(item) for item in items]

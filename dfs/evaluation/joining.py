@@ -9,7 +9,7 @@ import pandas as pd
 
 from dfs.data.source import Stacked
 from dfs.data.targets import MAX_IMPLIED_CLASSES, Target, numbered
-from dfs.errors import DfsError, some_of
+from dfs.errors import DfsError, counted, some_of
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study
 from dfs.ingestion.columns import Column, as_text, times_of
 from dfs.ingestion.opening import dataset_of
@@ -74,12 +74,12 @@ def _usable(name: str, table: Contents, has_rank_by: bool, ranked_roles: tuple[s
             raise DfsError(f"refit ranks on the {name} rows too, but they have no rank_by. Give it for them.")
         usable &= table.complete("rank_by") | ~is_ranked
     if not usable.all():
-        notes.append(f"{(~usable).sum():,} rows without a target are left out.")
+        notes.append(f"Left out {counted((~usable).sum(), 'row')} without a target.")
     if (weights := table.values_of("sample_weight")) is not None:
         if weights.dtype == object or not (np.isfinite(weights) & (weights >= 0))[usable].all():
             raise DfsError("sample_weight must be finite and not negative.")
         if count := (usable & (weights == 0)).sum():
-            notes.append(f"{count:,} rows of weight 0 are left out.")
+            notes.append(f"Left out {counted(count, 'row')} of weight 0.")
         usable &= weights > 0
     if lacking := {*np.unique(roles), name} - {*np.unique(roles[usable])}:
         raise DfsError(f"No {min(lacking)} row has a target. Give labelled rows for it.")

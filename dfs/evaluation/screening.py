@@ -7,7 +7,7 @@ import numpy as np
 from dfs.engine.executor import Executor
 from dfs.engine.placement import held_whole_if_small, place
 from dfs.engine.table import measure
-from dfs.errors import DfsError
+from dfs.errors import DfsError, counted
 from dfs.evaluation.study import DEV, TEST, TRAIN, Study
 from dfs.scoring.repeats import repeated_rows
 
@@ -33,9 +33,8 @@ def screened(executor: Executor, study: Study, shared_groups: bool) -> Study:
         if repeated[rows].all():
             raise DfsError(f"Every {role} row repeats a row that is used before it. Give other rows as {role}.")
         if count := repeated[rows].sum():
-            notes.append(
-                f"{count:,} {role} rows repeat another row and its target, exactly or rounded, and are left out."
-            )
+            repeats = counted(count, f"{role} row")
+            notes.append(f"Left out {repeats} for repeating another row and its target, exactly or rounded.")
     study = study.take(np.flatnonzero(~repeated)) if repeated.any() else study
     return replace(study, data=held_whole_if_small(executor, study.data))
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from dfs.errors import counted
 from dfs.evaluation.outcome import ALL_FEATURES, COVARIATES_ALONE, INCLUDED_ALONE, Outcome
 from dfs.scoring.metrics import merit
 from dfs.scoring.scorer import Estimate, beats
@@ -92,7 +93,7 @@ def verdict(metric: str, paired: Estimate) -> str:
 
 
 def features(count: int) -> str:
-    return f"{count:,} feature" + "s" * (count != 1)
+    return counted(count, "feature")
 
 
 def kept(result: "Evaluation") -> str:
@@ -102,7 +103,7 @@ def kept(result: "Evaluation") -> str:
         return f"none of the {total}"
     if ranking is None or ranking.ends is None:
         return f"all {total}" if result.size == result.counts["features"] > 1 else f"{result.size:,} of {total}"
-    return f"{result.size:,} group{'s' * (result.size != 1)}, or {ranking.width(result.size):,} of {total}"
+    return f"{counted(result.size, 'group')}, or {ranking.width(result.size):,} of {total}"
 
 
 def basis(result: "Evaluation") -> str:

@@ -13,7 +13,7 @@ from dfs.data.arrays import SlicedSource
 from dfs.data.dataset import Dataset, Schema
 from dfs.data.source import Container, Source
 from dfs.data.targets import TASKS, Task
-from dfs.errors import DfsError
+from dfs.errors import DfsError, counted
 from dfs.ingestion import limits
 from dfs.ingestion.columns import Column, as_text, covariate_notes, covariates_of, times_of
 from dfs.ingestion.formats import one_thread_at_a_time, read_files, read_source
@@ -77,14 +77,14 @@ def open_dataset(
     weights = table.values_of("sample_weight")
     if weights is not None and (weights.dtype == object or not (np.isfinite(weights) & (weights >= 0)).all()):
         raise DfsError("sample_weight must be finite and not negative.")
-    counted = np.ones_like(labelled) if weights is None else weights > 0
-    if (lacking := counted & ~labelled).any():
+    has_weight = np.ones_like(labelled) if weights is None else weights > 0
+    if (lacking := has_weight & ~labelled).any():
         if y is not None and not _are_names("y", y):
             raise DfsError(f"y is NaN or missing in row {lacking.argmax()} (counting from 0). Leave it out of X and y.")
-        table.notes.append(f"{lacking.sum():,} rows have no target and are left out")
-    if not (counted & labelled).any():
+        table.notes.append(f"Left out {counted(lacking.sum(), 'row')} without a target")
+    if not (has_weight & labelled).any():
         raise DfsError("No row has both a target and a weight above zero, so there is nothing to fit.")
-    return dataset_of(table, np.flatnonzero(counted & labelled))
+    return dataset_of(table, np.flatnonzero(has_weight & labelled))
 
 
 def dataset_of(table: Contents, rows: np.ndarray) -> Dataset:

@@ -97,7 +97,7 @@ def test_unlabelled_rows_of_a_store_are_left_out(tmp_path):
     result = dfs.evaluate(dfs.ingest(frame, tmp_path / "s.zarr", ["label", "score"]), rank_by="score", **QUICK)
     assert list(result.predictions().index) == list(range(5, 60))
     assert list(result.predictions()["true"]) == list(Y[5:])
-    assert result.notes[0].startswith("5 rows")
+    assert result.notes[0].startswith("Left out 5 rows")
 
 
 @pytest.mark.parametrize(

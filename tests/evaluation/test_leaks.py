@@ -56,7 +56,7 @@ def test_rounded_copies_count_once(rounded):
     X, y = np.random.default_rng(0).standard_normal((50, 200)), np.arange(50) % 2
     twice = dfs.evaluate(np.vstack([X, rounded(X)]), np.tile(y, 2), sizes=[5, 50], cv=3, **F_TEST)
     assert twice.table.equals(dfs.evaluate(X, y, sizes=[5, 50], cv=3, **F_TEST).table)
-    assert twice.notes[0].startswith("50 train rows repeat")
+    assert twice.notes[0].startswith("Left out 50 train rows for repeating")
 
 
 def test_the_headline_says_what_to_keep_and_what_its_score_is_of():

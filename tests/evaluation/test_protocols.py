@@ -126,7 +126,7 @@ def test_repeated_rows_count_once(groups):
     once = dfs.evaluate(X, y, groups=None if groups is None else groups[:40], sizes=[5, 50], **F_TEST)
     thrice = dfs.evaluate(np.tile(X, (3, 1)), np.tile(y, 3), groups=groups, sizes=[5, 50], **F_TEST)
     assert thrice.table.equals(once.table)
-    assert thrice.notes[0].startswith("80 train rows repeat")
+    assert thrice.notes[0].startswith("Left out 80 train rows for repeating")
 
 
 def test_test_rows_that_repeat_training_rows_are_not_scored():
