@@ -23,7 +23,7 @@ _LEAST_CURVATURE = 0.25  # of a row far from the boundary, beside one on it; thi
 
 def share_of_gains(Q: np.ndarray, kurtoses: np.ndarray, n_distinct_rows: float) -> float:
     """Return how far to follow a logistic fit to a sample's targets, given the ``kurtoses`` of the leading columns."""
-    _, class_sizes = np.unique(Q, return_counts=True)
+    _, class_sizes = np.unique(Q[:, 0], return_counts=True)
     if Q.shape[1] > 1 or len(class_sizes) != 2 or np.median(kurtoses) <= _HEAVY_TAILS:
         return 0
     share_of_rows = len(Q) / n_distinct_rows
